@@ -1,0 +1,59 @@
+use std::io;
+use std::path::{Path, PathBuf};
+
+use windrow_model::{PolicyError, SchemaError};
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum CatalogError {
+    #[error(
+        "there is no database in {0}; load a file with `windrow ingest`, \
+         or name another folder with --db"
+    )]
+    NoDatabase(PathBuf),
+    #[error(
+        "the database in {root} has format version {found}, and this Windrow reads up to \
+         {supported}; upgrade Windrow"
+    )]
+    NewerFormat { root: PathBuf, found: usize, supported: usize },
+    #[error("{0} is not a Windrow catalog; name another folder with --db")]
+    ForeignCatalog(PathBuf),
+    #[error("the database in {0} is read-only; copy it, or ask for write access")]
+    ReadOnly(PathBuf),
+    #[error("there is no table `{name}`; {hint}")]
+    UnknownTable { name: String, hint: String },
+    #[error(transparent)]
+    Schema(#[from] SchemaError),
+    #[error(transparent)]
+    Policy(#[from] PolicyError),
+    #[error("cannot {action} {path}: {cause}")]
+    Io { action: &'static str, path: PathBuf, cause: io::Error },
+    #[error(
+        "a rewrite read {read} rows and wrote {written}, so it was discarded; please report this bug"
+    )]
+    RowsNotConserved { read: u64, written: u64 },
+    #[error("the catalog failed: {0}")]
+    Sqlite(rusqlite::Error),
+    #[error("the catalog is damaged ({0}); restore the database folder from a copy")]
+    Damaged(String),
+}
+
+impl CatalogError {
+    pub(crate) fn io(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::Io { action, path: path.to_owned(), cause }
+    }
+
+    pub(crate) fn damaged(cause: impl ToString) -> Self {
+        Self::Damaged(cause.to_string())
+    }
+}
+
+impl From<rusqlite::Error> for CatalogError {
+    fn from(error: rusqlite::Error) -> Self {
+        use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};
+        match error.sqlite_error_code() {
+            Some(DatabaseCorrupt | NotADatabase) => Self::damaged(error),
+            _ => Self::Sqlite(error),
+        }
+    }
+}

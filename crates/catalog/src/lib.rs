@@ -1,0 +1,65 @@
+//! The catalog of a database folder: which extents make up each table at each commit.
+//!
+//! - A change is one SQLite transaction, made after its files are synced.
+//! - An extent's row records the commits that added and removed it, so a [`Snapshot`] needs no open
+//!   transaction, only a pin that keeps cleanup away from what it can see.
+//! - Pins and staging markers are operating-system locks, which a killed process releases.
+
+mod cleanup;
+mod commit;
+mod connection;
+mod error;
+mod locks;
+mod operations;
+mod snapshot;
+mod staging;
+mod stored;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use commit::{Load, LoadOutcome, LoadedFile, Rewritten, Swap};
+use connection::Connections;
+pub use error::CatalogError;
+pub use operations::{Operation, OperationKind, OperationState};
+use parking_lot::Mutex;
+pub use snapshot::Snapshot;
+pub use staging::{NewExtent, Staging};
+
+type Result<T> = std::result::Result<T, CatalogError>;
+
+const EXTENTS_FOLDER: &str = "extents";
+
+/// A handle on a database folder. Any number of threads and processes may hold one.
+#[derive(Clone)]
+pub struct Catalog(Arc<Shared>);
+
+struct Shared {
+    root: PathBuf,
+    connections: Connections,
+    /// The newest state read, which snapshots share until the next commit.
+    state: Mutex<Option<Arc<snapshot::State>>>,
+}
+
+impl Catalog {
+    /// Opens the database in `root`, which may be read-only.
+    pub fn open(root: &Path) -> Result<Self> {
+        if !root.join(connection::CATALOG_FILE).is_file() {
+            return Err(CatalogError::NoDatabase(root.to_owned()));
+        }
+        let root = root.canonicalize().map_err(CatalogError::io("open", root))?;
+        let connections = Connections::open(&root)?;
+        Ok(Self(Arc::new(Shared { root, connections, state: Mutex::new(None) })))
+    }
+
+    /// Opens the database in `root`, making an empty one first if there is none.
+    pub fn create(root: &Path) -> Result<Self> {
+        connection::create(root)?;
+        Self::open(root)
+    }
+
+    /// The absolute path of the database folder.
+    pub fn root(&self) -> &Path {
+        &self.0.root
+    }
+}

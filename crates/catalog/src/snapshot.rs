@@ -1,0 +1,188 @@
+//! A view of the database at one commit.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fs::File;
+use std::path::Path;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rusqlite::Connection;
+use windrow_model::text::suggest;
+use windrow_model::{Commit, ExtentMeta, KeyDefinition, Table, TableId, Totals};
+
+use crate::stored::{self, Versions, count};
+use crate::{Catalog, CatalogError, Result, locks};
+
+/// Selects the extents of table `?1` at commit `?2`.
+const VISIBLE: &str = "table_id = ?1 AND added <= ?2 AND (removed IS NULL OR removed > ?2)";
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Head {
+    pub(crate) commit: Commit,
+    pub(crate) generation: Commit,
+}
+
+impl Head {
+    pub(crate) fn read(connection: &Connection) -> Result<Self> {
+        let mut head = connection.prepare_cached("SELECT last_commit, generation FROM head")?;
+        Ok(head.query_row([], |row| {
+            Ok(Self { commit: Commit(row.get(0)?), generation: Commit(row.get(1)?) })
+        })?)
+    }
+}
+
+/// A table's extents under one key definition or none, in one hash partition or all.
+type Selection = (TableId, Option<i64>, Option<u32>);
+
+/// What has been read about one commit.
+pub(crate) struct State {
+    head: Head,
+    tables: Vec<Arc<Table>>,
+    versions: Versions,
+    selections: Mutex<HashMap<Selection, Vec<Arc<ExtentMeta>>>>,
+}
+
+impl State {
+    fn read(connection: &Connection) -> Result<Self> {
+        let transaction = connection.unchecked_transaction()?;
+        Ok(Self {
+            head: Head::read(&transaction)?,
+            tables: stored::read_tables(&transaction, None)?.into_iter().map(Arc::new).collect(),
+            versions: Versions::read(&transaction)?,
+            selections: Mutex::default(),
+        })
+    }
+}
+
+/// The tables and extents of one commit. No process removes their files while it exists.
+pub struct Snapshot {
+    catalog: Catalog,
+    state: Arc<State>,
+    pin: Option<File>,
+}
+
+impl Catalog {
+    /// The newest commit. Taking a snapshot writes nothing to the catalog.
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        let connections = &self.0.connections;
+        let mut state = self.0.state.lock().clone();
+        loop {
+            if let Some(state) = state {
+                let pin =
+                    locks::pin(self.root(), state.head.generation, connections.is_read_only())?;
+                if connections.read(Head::read)? == state.head {
+                    return Ok(Snapshot { catalog: self.clone(), state, pin });
+                }
+            }
+            state = Some(Arc::new(connections.read(State::read)?));
+            self.0.state.lock().clone_from(&state);
+        }
+    }
+}
+
+impl Snapshot {
+    pub fn commit(&self) -> Commit {
+        self.state.head.commit
+    }
+
+    /// The folder that extent paths are relative to.
+    pub fn root(&self) -> &Path {
+        self.catalog.root()
+    }
+
+    /// In name order.
+    pub fn tables(&self) -> &[Arc<Table>] {
+        &self.state.tables
+    }
+
+    pub fn table(&self, name: &str) -> Result<&Arc<Table>> {
+        self.tables().iter().find(|table| table.name == name).ok_or_else(|| {
+            let hint = suggest(name, "tables", self.tables().iter().map(|t| t.name.as_str()));
+            CatalogError::UnknownTable { name: name.to_owned(), hint }
+        })
+    }
+
+    /// The table called `name`, or all tables.
+    pub fn select_tables(&self, name: Option<&str>) -> Result<&[Arc<Table>]> {
+        name.map_or(Ok(self.tables()), |name| self.table(name).map(std::slice::from_ref))
+    }
+
+    /// Every extent of `table`: those that are not homogeneous, then the rest by key definition.
+    pub fn extents(&self, table: &Table) -> Result<Vec<Arc<ExtentMeta>>> {
+        self.extents_in(table, |_| None)
+    }
+
+    /// The extents of `table` that are not homogeneous, and the homogeneous ones in the hash
+    /// partitions that `partitions` picks for their key definition (`None` picks all). An index
+    /// finds them, so the cost does not grow with the extents left out.
+    pub fn extents_in(
+        &self,
+        table: &Table,
+        mut partitions: impl FnMut(&KeyDefinition) -> Option<BTreeSet<u32>>,
+    ) -> Result<Vec<Arc<ExtentMeta>>> {
+        let mut definitions: Vec<_> = self.state.versions.definitions.iter().collect();
+        definitions.retain(|(_, (owner, _))| *owner == table.id);
+        definitions.sort_by_key(|(id, _)| **id);
+        let mut extents = self.select((table.id, None, None))?;
+        for (&id, (_, definition)) in definitions {
+            match partitions(definition) {
+                None => extents.extend(self.select((table.id, Some(id), None))?),
+                Some(picked) => {
+                    for partition in picked {
+                        extents.extend(self.select((table.id, Some(id), Some(partition)))?);
+                    }
+                }
+            }
+        }
+        Ok(extents)
+    }
+
+    fn select(&self, selection: Selection) -> Result<Vec<Arc<ExtentMeta>>> {
+        if let Some(known) = self.state.selections.lock().get(&selection) {
+            return Ok(known.clone());
+        }
+        let (table, definition, partition) = selection;
+        let test = if partition.is_some() { "hash_partition = ?4" } else { "?4 IS NULL" };
+        let condition = format!("{VISIBLE} AND definition_id IS ?3 AND {test}");
+        let params = (table.0, self.commit().0, definition, partition);
+        let extents = self.read(|db| self.state.versions.read_extents(db, &condition, params))?;
+        self.state.selections.lock().insert(selection, extents.clone());
+        Ok(extents)
+    }
+
+    pub fn totals(&self, table: &Table) -> Result<Totals> {
+        let sql = format!(
+            "SELECT count(*), coalesce(sum(row_count), 0), coalesce(sum(size), 0)
+             FROM extents WHERE {VISIBLE}"
+        );
+        let totals = self.read(|db| {
+            stored::query(db, &sql, (table.id.0, self.commit().0), |row| {
+                Ok(Totals { extents: count(row, 0)?, rows: count(row, 1)?, bytes: count(row, 2)? })
+            })
+        })?;
+        Ok(totals.into_iter().sum())
+    }
+
+    /// The rows that loads have brought to `table` up to this commit.
+    pub fn rows_loaded(&self, table: &Table) -> Result<u64> {
+        let sql = "SELECT coalesce(sum(row_count), 0) FROM loads
+                   WHERE table_id = ? AND commit_number <= ?";
+        let params = (table.id.0, self.commit().0);
+        Ok(self.read(|db| stored::query(db, sql, params, |row| count(row, 0)))?.into_iter().sum())
+    }
+
+    fn read<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        self.catalog.0.connections.read(work)
+    }
+}
+
+impl Drop for Snapshot {
+    /// The last reader of replaced files removes them, so that they need not wait for a write.
+    fn drop(&mut self) {
+        self.pin = None;
+        if self.read(Head::read).is_ok_and(|head| head.generation != self.state.head.generation) {
+            // What fails here is tried again, and reported, by the next write.
+            let _ = self.catalog.clean_up();
+        }
+    }
+}

@@ -1,0 +1,272 @@
+//! The command line, and its help.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use bytesize::ByteSize;
+use clap::{ArgGroup, Args, Parser, Subcommand};
+use windrow::{PolicyKind, Sample};
+
+use crate::output::Format;
+
+/// Partitions telemetry into Parquet extents under a Kusto policy, and queries it with pruning.
+#[derive(Parser)]
+#[command(
+    name = "windrow",
+    version,
+    after_help = "\
+Examples:
+  windrow demo
+  windrow ingest events data/ --key TenantId --partition
+  windrow query \"events | where TenantId == 'acme' | count\"
+  windrow explain \"events | where TenantId == 'acme' | count\""
+)]
+pub struct Cli {
+    #[command(flatten)]
+    pub global: Global,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Global {
+    /// The database folder
+    #[arg(
+        long,
+        global = true,
+        env = "WINDROW_DB",
+        default_value = "windrow-data",
+        value_name = "DIR"
+    )]
+    pub db: PathBuf,
+    /// Memory limit, such as 512MiB [default: 1GiB; 4GiB for queries]
+    #[arg(long, global = true, value_name = "SIZE")]
+    pub memory: Option<ByteSize>,
+    /// Threads to use [default: one for each core]
+    #[arg(long, global = true, value_name = "N")]
+    pub threads: Option<NonZeroUsize>,
+    /// How to print results
+    #[arg(long, global = true, value_enum, default_value_t = Format::Table, value_name = "FORMAT")]
+    pub output: Format,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run the whole job on generated telemetry, and time queries before and after
+    #[command(after_help = "Example:\n  windrow demo --rows 10000000")]
+    Demo {
+        /// Rows to generate, in a temporary folder
+        #[arg(long, default_value_t = 5_000_000, value_parser = count)]
+        rows: u64,
+    },
+    /// Write seeded sample telemetry as Parquet files
+    #[command(after_help = "\
+Examples:
+  windrow generate data --rows 1000000
+  windrow generate backfill --rows 1000000 --days 365 --out-of-order 1")]
+    Generate(Generate),
+    /// Load Parquet files into a table, creating it if it is new
+    #[command(after_help = "\
+Examples:
+  windrow ingest events data/
+  windrow ingest events 'logs/2026-*/*.parquet' --time-column Received
+  windrow ingest events data/ --key TenantId --partitions 128 --partition")]
+    Ingest(Ingest),
+    /// Set, show or clear a table's partitioning, merge or sharding policy
+    #[command(
+        subcommand,
+        after_help = "\
+Examples:
+  windrow policy set events --key TenantId
+  windrow policy show events"
+    )]
+    Policy(PolicyCommand),
+    /// Rewrite extents into homogeneous ones, until none is waiting
+    #[command(after_help = "Example:\n  windrow partition events")]
+    Partition(Tables),
+    /// Combine the extents of each partition, until nothing is left to merge
+    #[command(after_help = "Example:\n  windrow merge events")]
+    Merge(Tables),
+    /// Partition, merge and remove unused files, until all is settled
+    #[command(after_help = "Example:\n  windrow maintain")]
+    Maintain(Tables),
+    /// List the tables and their schemas
+    #[command(after_help = "Example:\n  windrow tables --output json")]
+    Tables,
+    /// Show the share of rows partitioned, the backlog and recent operations
+    #[command(
+        after_help = "Examples:\n  windrow status\n  windrow status --operations 100 --output csv"
+    )]
+    Status {
+        /// List only the last N operations
+        #[arg(long, value_name = "N")]
+        operations: Option<u32>,
+    },
+    /// List a table's extents
+    #[command(after_help = "Example:\n  windrow extents events --output csv")]
+    Extents { table: String },
+    /// Run a KQL or SQL query
+    #[command(after_help = "\
+Examples:
+  windrow query \"events | where TenantId == 'acme' | summarize count() by bin(Timestamp, 1d)\"
+  windrow query --sql \"SELECT Region, count(*) FROM events GROUP BY Region\" --output csv")]
+    Query {
+        text: String,
+        #[command(flatten)]
+        how: How,
+    },
+    /// Run the queries in a file, which blank lines separate
+    #[command(after_help = "Example:\n  windrow run report.kql")]
+    Run {
+        /// The file, or - for standard input
+        file: PathBuf,
+        #[command(flatten)]
+        how: How,
+    },
+    /// Show what each stage of pruning leaves of a query, and why
+    #[command(
+        after_help = "Example:\n  windrow explain --analyze \"events | where TenantId == 'acme' | count\""
+    )]
+    Explain {
+        text: String,
+        #[command(flatten)]
+        how: How,
+        /// Also run the query, and report its time and the bytes that it read
+        #[arg(long)]
+        analyze: bool,
+    },
+    /// Check every extent against the catalog: checksums, bounds, order and partition
+    #[command(after_help = "Example:\n  windrow verify --db /backups/windrow-data")]
+    Verify,
+}
+
+#[derive(Args)]
+pub struct Tables {
+    /// The table [default: all]
+    pub table: Option<String>,
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct How {
+    /// Read the text as SQL instead of KQL
+    #[arg(long)]
+    pub sql: bool,
+    /// Read every row, without use of partitions, bounds, page indexes or sort order
+    #[arg(long)]
+    pub no_prune: bool,
+}
+
+#[derive(Args)]
+pub struct Generate {
+    /// The folder to write to
+    pub dir: PathBuf,
+    /// Rows in all; a file has up to 500,000
+    #[arg(long, default_value_t = Sample::default().rows, value_parser = count)]
+    pub rows: u64,
+    /// Distinct tenants, each with 100 devices
+    #[arg(long, default_value_t = Sample::default().tenants)]
+    pub tenants: u32,
+    /// The tenant of rank r has weight 1/r^SKEW, so 0 is even
+    #[arg(long, default_value_t = Sample::default().skew)]
+    pub skew: f64,
+    /// Days that the rows span, from 2026-01-01
+    #[arg(long, default_value_t = Sample::default().days)]
+    pub days: u32,
+    /// The share of rows, from 0 to 1, whose time does not follow arrival order
+    #[arg(long, value_name = "SHARE", num_args = 0..=1, default_value_t = 0.0, default_missing_value = "1")]
+    pub out_of_order: f64,
+    /// The same seed and options give the same rows
+    #[arg(long, default_value_t = Sample::default().seed)]
+    pub seed: u64,
+}
+
+#[derive(Args)]
+pub struct Ingest {
+    pub table: String,
+    /// Parquet files, folders of them, or globs
+    #[arg(required = true)]
+    pub paths: Vec<PathBuf>,
+    /// Write homogeneous extents at once, under the table's policy
+    #[arg(long)]
+    pub partition: bool,
+    /// Set the partitioning policy from this JSON file, in the same commit
+    #[arg(long, value_name = "FILE", conflicts_with = "keys")]
+    pub policy: Option<PathBuf>,
+    /// The datetime column that orders rows [default: the table's, or else its first]
+    #[arg(long, value_name = "COLUMN")]
+    pub time_column: Option<String>,
+    /// Name this load: a retry with the same name adds nothing, and a new name loads known files again
+    #[arg(long, value_name = "KEY")]
+    pub load_id: Option<String>,
+    /// Load files even if the table already has the same path and content
+    #[arg(long)]
+    pub again: bool,
+    /// Round the loaded times down to whole microseconds
+    #[arg(long)]
+    pub round_to_microseconds: bool,
+    #[command(flatten)]
+    pub keys: Keys,
+}
+
+/// A partitioning policy given as options.
+#[derive(Args)]
+#[group(id = "keys")]
+#[command(next_help_heading = "Partitioning policy, instead of a file")]
+pub struct Keys {
+    /// The hash key: a string, guid or integer column
+    #[arg(long, value_name = "COLUMN")]
+    pub key: Option<String>,
+    /// MaxPartitionCount, from 2 to 2048 [default: 128]
+    #[arg(long, value_name = "N", requires = "key")]
+    pub partitions: Option<u64>,
+    /// PartitionAssignmentMode: Uniform or ByPartition [default: Uniform]
+    #[arg(long, requires = "key")]
+    pub mode: Option<String>,
+    /// The uniform range key: a datetime column
+    #[arg(long, value_name = "COLUMN")]
+    pub range_key: Option<String>,
+    /// RangeSize, such as 6h or 30d [default: 1d]
+    #[arg(long, value_name = "SPAN", requires = "range_key")]
+    pub range_size: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Target {
+    pub table: String,
+    /// Which policy: partitioning, merge or sharding
+    #[arg(long, default_value_t = PolicyKind::Partitioning)]
+    pub kind: PolicyKind,
+}
+
+#[derive(Subcommand)]
+pub enum PolicyCommand {
+    /// Replace a policy, from Kusto's JSON or from options
+    #[command(group = ArgGroup::new("source").args(["file", "key", "range_key"]).required(true).multiple(true))]
+    #[command(after_help = "\
+Examples:
+  windrow policy set events --key TenantId --partitions 128
+  windrow policy set events --range-key Timestamp --range-size 1d
+  windrow policy set events policies/hash-plus-day.json
+  echo '{\"MaxRangeInHours\": 48}' | windrow policy set events - --kind merge")]
+    Set {
+        #[command(flatten)]
+        target: Target,
+        /// The policy's JSON, or - for standard input
+        #[arg(conflicts_with = "keys")]
+        file: Option<PathBuf>,
+        #[command(flatten)]
+        keys: Keys,
+    },
+    /// Print a policy as JSON
+    #[command(after_help = "Example:\n  windrow policy show events --kind sharding")]
+    Show(Target),
+    /// Return a policy to its default; extents stay as they are
+    #[command(after_help = "Example:\n  windrow policy clear events")]
+    Clear(Target),
+}
+
+/// A whole number, with or without separators between thousands.
+fn count(text: &str) -> Result<u64, std::num::ParseIntError> {
+    text.replace([',', '_'], "").parse()
+}

@@ -1,0 +1,96 @@
+//! `partition`, `merge`, `maintain`, `status` and `verify`.
+
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+use windrow::text::{counted, size};
+use windrow::{Database, Operation, OperationKind, OperationState, PolicyKind, Verification};
+
+use super::Context;
+use crate::args::Tables;
+use crate::output::{Format, say};
+
+const RECENT_OPERATIONS: u32 = 10;
+
+type Work = fn(&Database, Option<&str>) -> windrow::Result<Vec<Operation>>;
+
+pub(super) fn run(context: &Context, args: &Tables, work: Work) -> Result<()> {
+    let (database, started) = (context.open()?, Instant::now());
+    let mut done = work(&database, args.table.as_deref())?;
+    done.retain(|operation| operation.state == OperationState::Completed);
+    let sum = |operations: &[Operation], figure: fn(&Operation) -> u64| {
+        operations.iter().map(figure).sum::<u64>()
+    };
+
+    let (partitioned, merged): (Vec<_>, Vec<_>) =
+        done.iter().cloned().partition(|op| op.kind == OperationKind::Partition);
+    let steps = [("Partitioned", partitioned), ("Merged", merged)]
+        .into_iter()
+        .filter(|(_, done)| !done.is_empty());
+    let sentences = steps.map(|(verb, done)| {
+        let (rows, before) = (
+            counted(sum(&done, |op| op.rows), "row"),
+            counted(sum(&done, |op| op.extents_in), "extent"),
+        );
+        format!(
+            "{verb} {rows} from {before} into {}. ",
+            counted(sum(&done, |op| op.extents_out), "extent")
+        )
+    });
+    let sentence = match &args.table {
+        _ if !done.is_empty() => format!(
+            "{}Took {:.2} s.",
+            sentences.collect::<String>(),
+            started.elapsed().as_secs_f64()
+        ),
+        Some(table) if database.policy(table, PolicyKind::Partitioning)?.is_none() => {
+            format!(
+                "Nothing to do. {table} has no partitioning policy; `windrow policy set` gives it one."
+            )
+        }
+        _ => "Nothing to do.".to_owned(),
+    };
+    let row = json!({
+        "Operations": done.len(),
+        "RowCount": sum(&done, |op| op.rows),
+        "ExtentsIn": sum(&done, |op| op.extents_in),
+        "ExtentsOut": sum(&done, |op| op.extents_out),
+    });
+    context.output().print_outcome(&sentence, row)
+}
+
+pub(super) fn status(context: &Context, operations: Option<u32>) -> Result<()> {
+    let (database, output) = (context.open()?, context.output());
+    if let Some(limit) = operations {
+        return output.print_batch(database.operations(limit)?);
+    }
+    output.print_batch(database.status()?)?;
+    if output == Format::Table {
+        say("\nRecent operations")?;
+        output.print_batch(database.operations(RECENT_OPERATIONS)?)?;
+    }
+    Ok(())
+}
+
+pub(super) fn verify(context: &Context) -> Result<()> {
+    let Verification { tables, checked, problems, stray_files } = context.open()?.verify()?;
+    stray_files
+        .iter()
+        .for_each(|path| context.note(&format!("{} belongs to no table.", path.display())));
+    ensure!(
+        problems.is_empty(),
+        "found {}:\n{}",
+        counted(problems.len() as u64, "problem"),
+        problems.join("\n")
+    );
+    let sentence = format!(
+        "Verified {}: {}, {}, {}. All are sound.",
+        counted(tables, "table"),
+        counted(checked.extents, "extent"),
+        counted(checked.rows, "row"),
+        size(checked.bytes)
+    );
+    let row = json!({"Tables": tables, "ExtentCount": checked.extents, "RowCount": checked.rows, "StrayFiles": stray_files.len()});
+    context.output().print_outcome(&sentence, row)
+}

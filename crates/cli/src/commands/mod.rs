@@ -1,0 +1,100 @@
+//! Each command: a call into the library, and the printing of what it returns.
+
+mod demo;
+mod load;
+mod maintenance;
+mod policy;
+mod query;
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result, ensure};
+use windrow::{Database, Options, Progress};
+
+use crate::args::{Cli, Command, Global};
+use crate::output::Format;
+use crate::progress::Bar;
+
+/// Far above any policy or script, and small enough to refuse a data file given by mistake.
+const MOST_TEXT_BYTES: u64 = 64 << 20;
+
+/// The global options, and the progress bar.
+struct Context {
+    global: Global,
+    bar: Arc<Bar>,
+}
+
+impl Context {
+    fn options(&self) -> Options {
+        let Global { memory, threads, .. } = self.global;
+        Options {
+            memory: memory.map(|size| size.0),
+            threads,
+            progress: self.bar.clone(),
+            ..Options::default()
+        }
+    }
+
+    fn open(&self) -> Result<Database> {
+        Ok(Database::open(&self.global.db, self.options())?)
+    }
+
+    fn note(&self, text: &str) {
+        self.bar.note(text);
+    }
+
+    /// The format to print in, once the bar is out of the way.
+    fn output(&self) -> Format {
+        self.bar.clear();
+        self.global.output
+    }
+}
+
+pub fn run(Cli { global, command }: Cli) -> Result<()> {
+    let context = &Context { global, bar: Arc::new(Bar::new()) };
+    match command {
+        Command::Demo { rows } => demo::demo(context, rows),
+        Command::Generate(args) => load::generate(context, &args),
+        Command::Ingest(args) => load::ingest(context, args),
+        Command::Policy(command) => policy::run(context, command),
+        Command::Partition(args) => maintenance::run(context, &args, Database::partition),
+        Command::Merge(args) => maintenance::run(context, &args, Database::merge),
+        Command::Maintain(args) => maintenance::run(context, &args, Database::maintain),
+        Command::Tables => context.output().print_batch(context.open()?.tables()?),
+        Command::Status { operations } => maintenance::status(context, operations),
+        Command::Extents { table } => {
+            context.output().print_batch(context.open()?.extents(&table)?)
+        }
+        Command::Query { text, how } => query::query(context, &context.open()?, &text, how),
+        Command::Run { file, how } => query::run(context, &file, how),
+        Command::Explain { text, how, analyze } => query::explain(context, &text, how, analyze),
+        Command::Verify => maintenance::verify(context),
+    }
+}
+
+/// The text of a file, or of standard input for `-`, in UTF-8 or as its byte order mark says.
+fn read_text(path: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    let source: io::Result<Box<dyn Read>> = if path == "-" {
+        Ok(Box::new(io::stdin()))
+    } else {
+        File::open(path).map(|file| Box::new(file) as _)
+    };
+    let read = source.and_then(|source| source.take(MOST_TEXT_BYTES + 1).read_to_end(&mut bytes));
+    let length = read.with_context(|| format!("cannot read {}", path.display()))?;
+    ensure!(
+        length as u64 <= MOST_TEXT_BYTES,
+        "{} is over 64 MiB; is it the right file?",
+        path.display()
+    );
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    ensure!(
+        !is_malformed && !text.contains('\0'),
+        "{} is not UTF-8 text; save it as UTF-8",
+        path.display()
+    );
+    Ok(text.into_owned())
+}

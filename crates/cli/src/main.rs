@@ -1,0 +1,43 @@
+//! The `windrow` command: arguments and printing. The work is in the `windrow` library.
+
+mod args;
+mod commands;
+mod output;
+mod progress;
+
+use std::io::{self, Write};
+use std::panic;
+use std::process::ExitCode;
+
+use clap::Parser;
+use parking_lot::Mutex;
+
+/// The kernel frees and allocates column-sized buffers, which this keeps mapped between uses.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+static LAST_PANIC: Mutex<String> = Mutex::new(String::new());
+
+fn main() -> ExitCode {
+    let cli = args::Cli::parse();
+    // The library turns a decoder's panic on a corrupt file into an error, so one is reported only
+    // if it gets this far.
+    panic::set_hook(Box::new(|panic| *LAST_PANIC.lock() = panic.to_string()));
+    let message = match panic::catch_unwind(panic::AssertUnwindSafe(|| commands::run(cli))) {
+        Ok(Ok(())) => return ExitCode::SUCCESS,
+        Ok(Err(error)) if is_closed_pipe(&error) => return ExitCode::SUCCESS,
+        Ok(Err(error)) => format!("{error:#}"),
+        Err(_) => {
+            format!("this is a bug in Windrow, and no stored row was harmed: {}", LAST_PANIC.lock())
+        }
+    };
+    let _ = writeln!(io::stderr(), "error: {}", output::printable(&message, true));
+    ExitCode::FAILURE
+}
+
+/// A reader such as `head` has all that it wants.
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.chain().any(|cause| {
+        cause.downcast_ref::<io::Error>().is_some_and(|io| io.kind() == io::ErrorKind::BrokenPipe)
+    })
+}

@@ -1,0 +1,164 @@
+//! Printing rows. Every format streams, so a result may be larger than memory.
+
+mod cells;
+mod table;
+
+use std::borrow::Cow;
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use cells::Cells;
+use parquet::arrow::ArrowWriter;
+use parquet::basic::{Compression, ZstdLevel};
+use parquet::file::properties::WriterProperties;
+use serde_json::Value as Json;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    Table,
+    Csv,
+    Json,
+    Jsonl,
+    Parquet,
+}
+
+/// `text` with control characters escaped, so that data cannot drive the terminal.
+pub fn printable(text: &str, keep_line_breaks: bool) -> Cow<'_, str> {
+    let is_unsafe = |c: char| c.is_control() && !(keep_line_breaks && c == '\n');
+    if !text.contains(is_unsafe) {
+        return text.into();
+    }
+    text.chars()
+        .map(|c| if is_unsafe(c) { c.escape_default().to_string() } else { c.to_string() })
+        .collect()
+}
+
+/// Prints a line, or lines, of prose.
+pub fn say(text: &str) -> Result<()> {
+    Ok(writeln!(io::stdout(), "{}", printable(text, true))?)
+}
+
+impl Format {
+    pub fn print(
+        self,
+        schema: &SchemaRef,
+        batches: impl Iterator<Item = Result<RecordBatch>>,
+    ) -> Result<()> {
+        // A query that fails at once prints nothing, not even a header.
+        let mut batches = batches.peekable();
+        batches.next_if(Result::is_err).transpose()?;
+        let mut out = BufWriter::with_capacity(64 << 10, io::stdout());
+        match self {
+            Self::Table => table::write(schema, batches, &mut out)?,
+            Self::Csv => write_csv(schema, batches, &mut out)?,
+            Self::Json => write_json(batches, ["[", ",\n ", "]\n"], "[]\n", &mut out)?,
+            Self::Jsonl => write_json(batches, ["", "\n", "\n"], "", &mut out)?,
+            Self::Parquet if io::stdout().is_terminal() => {
+                bail!("Parquet is binary; send it to a file with > FILE")
+            }
+            Self::Parquet => write_parquet(schema, batches, &mut out)?,
+        }
+        Ok(out.flush()?)
+    }
+
+    pub fn print_batch(self, batch: RecordBatch) -> Result<()> {
+        self.print(&batch.schema(), [Ok(batch)].into_iter())
+    }
+
+    /// Prints flat JSON objects as rows.
+    pub fn print_objects(self, rows: &[Json]) -> Result<()> {
+        let schema =
+            Arc::new(arrow::json::reader::infer_json_schema_from_iterator(rows.iter().map(Ok))?);
+        let mut decoder = arrow::json::ReaderBuilder::new(schema.clone()).build_decoder()?;
+        decoder.serialize(rows)?;
+        self.print(&schema, decoder.flush()?.into_iter().map(Ok))
+    }
+
+    /// What a command did: a sentence for people, and one row for programs.
+    pub fn print_outcome(self, sentence: &str, row: Json) -> Result<()> {
+        if self == Self::Table { say(sentence) } else { self.print_objects(&[row]) }
+    }
+}
+
+/// A null is an empty field and an empty string is `""`, so that the two stay apart.
+fn write_csv(
+    schema: &SchemaRef,
+    batches: impl Iterator<Item = Result<RecordBatch>>,
+    out: &mut impl Write,
+) -> Result<()> {
+    fn field(index: usize, text: Option<&str>, out: &mut impl Write) -> io::Result<()> {
+        out.write_all(if index > 0 { b"," } else { b"" })?;
+        match text {
+            Some(text) if text.is_empty() || text.contains([',', '"', '\n', '\r']) => {
+                write!(out, "\"{}\"", text.replace('"', "\"\""))
+            }
+            _ => out.write_all(text.unwrap_or("").as_bytes()),
+        }
+    }
+
+    schema
+        .fields()
+        .iter()
+        .enumerate()
+        .try_for_each(|(index, column)| field(index, Some(column.name()), out))?;
+    writeln!(out)?;
+    for batch in batches {
+        let batch = batch?;
+        let mut columns = Cells::of(&batch)?;
+        for row in 0..batch.num_rows() {
+            columns
+                .iter_mut()
+                .enumerate()
+                .try_for_each(|(index, cells)| field(index, cells.text(row), out))?;
+            writeln!(out)?;
+        }
+    }
+    Ok(())
+}
+
+fn write_json(
+    batches: impl Iterator<Item = Result<RecordBatch>>,
+    [open, between, close]: [&str; 3],
+    empty: &str,
+    out: &mut impl Write,
+) -> Result<()> {
+    let mut is_first = true;
+    for batch in batches {
+        let batch = batch?;
+        let keys: Vec<String> = batch
+            .schema()
+            .fields()
+            .iter()
+            .map(|f| format!("{}:", Json::from(f.name().as_str())))
+            .collect();
+        let mut columns = Cells::of(&batch)?;
+        for row in 0..batch.num_rows() {
+            write!(out, "{}{{", if std::mem::take(&mut is_first) { open } else { between })?;
+            for (index, (key, cells)) in keys.iter().zip(&mut columns).enumerate() {
+                [if index > 0 { b"," } else { &b""[..] }, key.as_bytes(), cells.json(row)]
+                    .iter()
+                    .try_for_each(|part| out.write_all(part))?;
+            }
+            out.write_all(b"}")?;
+        }
+    }
+    Ok(out.write_all(if is_first { empty } else { close }.as_bytes())?)
+}
+
+fn write_parquet(
+    schema: &SchemaRef,
+    batches: impl Iterator<Item = Result<RecordBatch>>,
+    out: &mut (impl Write + Send),
+) -> Result<()> {
+    let properties = WriterProperties::builder()
+        .set_compression(Compression::ZSTD(ZstdLevel::default()))
+        .set_max_row_group_bytes(Some(64 << 20));
+    let mut writer = ArrowWriter::try_new(out, schema.clone(), Some(properties.build()))?;
+    for batch in batches {
+        writer.write(&batch?)?;
+    }
+    Ok(writer.close().map(drop)?)
+}

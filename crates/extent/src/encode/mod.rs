@@ -1,0 +1,62 @@
+//! Turning one column of one extent into Parquet column chunks, and its statistics.
+//!
+//! Text and 32- and 64-bit numbers, which are nearly all of telemetry, have encoders here that
+//! work on whole slices and keep dictionary codes as codes. Every other kind goes through the
+//! `parquet` crate's writer, and a property test shows that the two agree.
+
+mod bits;
+mod chunk;
+pub(crate) mod dictionary;
+mod library;
+mod numbers;
+#[cfg(test)]
+mod tests;
+mod text;
+
+use bytes::Bytes;
+use parquet::column::writer::ColumnCloseResult;
+use parquet::schema::types::ColumnDescPtr;
+use windrow_model::{Column, ColumnStats};
+
+use crate::Result;
+use crate::layout::column::{DecodedColumn, Row, Values, gather_numbers};
+
+/// A key's rows are found to within a page, so pages are small. Below this size, page headers and
+/// restarted compression begin to cost more than the finer skipping saves.
+pub(crate) const PAGE_ROWS: usize = 4096;
+
+/// A column to write, with the Parquet leaf columns that store it.
+pub(crate) struct Target {
+    pub(crate) column: Column,
+    pub(crate) leaves: Vec<ColumnDescPtr>,
+}
+
+/// The pages of one leaf column in one run, and their footer entry, whose offsets are into `bytes`.
+pub(crate) struct Chunk<B = Bytes> {
+    pub(crate) bytes: B,
+    pub(crate) close: ColumnCloseResult,
+}
+
+pub(crate) struct Encoded {
+    pub(crate) chunks: Vec<Chunk>,
+    pub(crate) stats: ColumnStats,
+}
+
+/// Encodes `rows` of `column`, in that order.
+pub(crate) fn column(target: &Target, column: &DecodedColumn, rows: &[Row]) -> Result<Encoded> {
+    let numbers = |gather: &dyn Fn(&[Row]) -> Vec<i64>| {
+        let present = column.present(rows);
+        numbers::encode(target, &gather(&present.rows), rows.len(), present.validity.as_ref())
+    };
+    match &column.values {
+        Values::Narrow(blocks) => numbers(&|rows| gather_numbers(blocks, rows)),
+        Values::Wide(blocks) => numbers(&|rows| gather_numbers(blocks, rows)),
+        Values::Text(blocks) => text::encode(target, blocks, &column.present(rows), rows.len()),
+        Values::Other => library::encode(target, column, rows),
+    }
+}
+
+/// Encodes a long column that has `value` in every row.
+pub(crate) fn constant(target: &Target, value: i64, rows: usize) -> Result<Encoded> {
+    numbers::encode(target, &vec![value; rows], rows, None)
+}

@@ -1,0 +1,159 @@
+//! Ints, longs, times and reals: a dictionary if few are distinct, and otherwise deltas for
+//! integers and plain bytes for reals.
+
+use std::ops::Range;
+
+use arrow::buffer::BooleanBuffer;
+use parquet::basic::Encoding;
+use parquet::file::statistics::Statistics;
+use windrow_model::{ColumnStats, ColumnType, TimeUnit, Value};
+
+use super::chunk::{ChunkWriter, PageBounds, PageValues, put_codes};
+use super::dictionary::{Dictionary, Limit};
+use super::{Encoded, Target, bits};
+use crate::Result;
+
+/// With more distinct integers than this, codes are about as wide as deltas.
+const MOST_CODED_INTEGERS: usize = 2048;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Physical {
+    Int32,
+    Int64,
+    Double,
+}
+
+impl Physical {
+    fn plain(self, value: i64) -> Vec<u8> {
+        value.to_le_bytes()[..self.width()].to_vec()
+    }
+
+    fn width(self) -> usize {
+        if self == Self::Int32 { 4 } else { 8 }
+    }
+
+    /// Maps a real's bits to an integer that sorts as the real does, with NaNs at both ends, and
+    /// maps that back again. Integers stay as they are.
+    #[inline]
+    fn sortable(self, value: i64) -> i64 {
+        if self == Self::Double { value ^ ((value >> 63) as u64 >> 1) as i64 } else { value }
+    }
+
+    /// The bounds as Parquet wants them: a zero is negative below and positive above.
+    fn bounds(self, values: impl Iterator<Item = i64>) -> Option<(i64, i64)> {
+        let (min, max) = values
+            .map(|value| self.sortable(value))
+            .fold((i64::MAX, i64::MIN), |(min, max), value| (min.min(value), max.max(value)));
+        let signed = |bound: i64, zero: f64| match self.sortable(bound) {
+            bits if self == Self::Double && real(bits) == 0.0 => zero.to_bits() as i64,
+            value => value,
+        };
+        (min <= max).then(|| (signed(min, -0.0), signed(max, 0.0)))
+    }
+}
+
+fn real(bits: i64) -> f64 {
+    f64::from_bits(bits as u64)
+}
+
+struct Numbers<'a> {
+    physical: Physical,
+    values: &'a [i64],
+    dictionary: Option<Dictionary<i64>>,
+    page_bounds: Vec<i64>,
+}
+
+impl PageValues for Numbers<'_> {
+    fn encoding(&self) -> Encoding {
+        match (&self.dictionary, self.physical) {
+            (Some(_), _) => Encoding::RLE_DICTIONARY,
+            (None, Physical::Double) => Encoding::PLAIN,
+            (None, _) => Encoding::DELTA_BINARY_PACKED,
+        }
+    }
+
+    fn dictionary(&self) -> Option<(Vec<u8>, usize)> {
+        let entries = &self.dictionary.as_ref()?.entries;
+        let mut page = Vec::with_capacity(entries.len() * 8);
+        for entry in entries {
+            page.extend_from_slice(&entry.to_le_bytes()[..self.physical.width()]);
+        }
+        Some((page, entries.len()))
+    }
+
+    fn put(&mut self, range: Range<usize>, page: &mut Vec<u8>) -> PageBounds {
+        let values = &self.values[range.clone()];
+        match (&self.dictionary, self.physical) {
+            (Some(coded), _) => put_codes(&coded.codes[range], coded.entries.len(), page),
+            (None, Physical::Double) => {
+                page.extend(values.iter().flat_map(|bits| bits.to_le_bytes()))
+            }
+            (None, physical) => bits::put_deltas(values, physical == Physical::Int32, page),
+        }
+        let (min, max) = self.physical.bounds(values.iter().copied())?;
+        self.page_bounds.extend([min, max]);
+        Some((self.physical.plain(min), self.physical.plain(max)))
+    }
+}
+
+/// Encodes a column of `rows` rows, whose values that are not null are `values`. Reals are bits.
+pub(super) fn encode(
+    target: &Target,
+    values: &[i64],
+    rows: usize,
+    validity: Option<&BooleanBuffer>,
+) -> Result<Encoded> {
+    let kind = &target.column.kind;
+    let (physical, most_entries) = match kind {
+        ColumnType::Real => (Physical::Double, values.len() / 2),
+        ColumnType::Int => (Physical::Int32, MOST_CODED_INTEGERS.min(values.len() / 8)),
+        _ => (Physical::Int64, MOST_CODED_INTEGERS.min(values.len() / 8)),
+    };
+    let dictionary = match values {
+        [] => None,
+        [first, ..] if values.iter().all(|value| value == first) => {
+            Some(Dictionary { entries: vec![*first], codes: vec![0; values.len()] })
+        }
+        _ => {
+            let limit = Limit::new(most_entries, values.len());
+            Dictionary::build(values, limit, |value| Some(value as u64), |value| value)
+        }
+    };
+    let mut numbers = Numbers { physical, values, dictionary, page_bounds: Vec::new() };
+    let chunk = ChunkWriter::write(&target.leaves[0], &mut numbers, rows, validity)?;
+
+    let is_nan = |value: &i64| physical == Physical::Double && real(*value).is_nan();
+    let has_nan = numbers.page_bounds.iter().any(is_nan);
+    let candidates = if has_nan { values } else { &numbers.page_bounds };
+    let bounds = physical.bounds(candidates.iter().copied().filter(|value| !is_nan(value)));
+    let nulls = (rows - values.len()) as u64;
+    let (min, max) = bounds.unzip();
+    let statistics = match physical {
+        Physical::Int32 => Statistics::int32(
+            min.map(|n| n as i32),
+            max.map(|n| n as i32),
+            None,
+            Some(nulls),
+            false,
+        ),
+        Physical::Int64 => Statistics::int64(min, max, None, Some(nulls), false),
+        Physical::Double => {
+            Statistics::double(min.map(real), max.map(real), None, Some(nulls), false)
+        }
+    };
+    let value = |bound: i64| match physical {
+        Physical::Double => Value::Real(real(bound)),
+        _ => Value::Exact(i128::from(bound) * kind.value_scale()),
+    };
+    let stats = ColumnStats {
+        nulls,
+        bounds: bounds.map(|(min, max)| (value(min), value(max))),
+        has_nan,
+        has_nanos: *kind == ColumnType::Datetime(TimeUnit::Nanos)
+            && values.iter().any(|n| n % 1_000 != 0),
+        original_size: (rows * physical.width()) as u64,
+    };
+    // Parquet's bounds leave out NaN, and readers that skip by them then lose it.
+    let chunk = chunk.finish((!has_nan).then_some(statistics), None)?;
+    Ok(Encoded { chunks: vec![chunk], stats })
+}

@@ -1,0 +1,131 @@
+//! The kernel that lays rows out: it reads Parquet sources and writes sorted extents.
+//!
+//! Rows are taken in passes that fit the memory limit. A pass reads only the key and time columns
+//! to decide where each row goes (`plan`), and then moves the other columns a few at a time
+//! (`waves`), so its size is set by the widest column and not by the whole row.
+//!
+//! Rows move in two hops, each within the processor's cache. As a block of rows is decoded, it is
+//! split by partition. An extent then gathers its rows from one short stretch of each block.
+
+mod assign;
+pub(crate) mod column;
+mod order;
+mod pass;
+mod plan;
+mod waves;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+use windrow_catalog::Staging;
+use windrow_model::{ExtentMeta, KeyDefinition, Lineage, OriginId, Partition, Schema, Table};
+
+use self::pass::Passes;
+pub use self::pass::{pass_share, rebuild_memory};
+use self::plan::Plan;
+use crate::write::FileFormat;
+use crate::{ParquetSource, Resources, Result};
+
+/// Which rows share an extent.
+#[derive(Clone)]
+pub enum Cut {
+    /// Neighbours in the sources, up to the size cap.
+    Arrival,
+    /// Those of one partition. One that is over the size cap is split in sort order.
+    Partitions(Arc<KeyDefinition>),
+    /// All of them, which the caller knows to be in this partition and to fit in memory.
+    Whole(Option<Partition>),
+}
+
+impl Cut {
+    fn definition(&self) -> Option<&Arc<KeyDefinition>> {
+        match self {
+            Self::Arrival => None,
+            Self::Partitions(definition) => Some(definition),
+            Self::Whole(partition) => partition.as_ref().map(|partition| &partition.definition),
+        }
+    }
+}
+
+/// The extents to make from a run of sources.
+pub struct Rewrite<'a> {
+    /// Gives the schema, the sort order and the size cap.
+    pub table: &'a Table,
+    pub cut: Cut,
+    pub lineage: Lineage,
+    /// For rows that are being loaded. Rows from extents keep their own.
+    pub origin: Option<OriginId>,
+    pub staging: &'a Staging,
+    pub resources: Resources<'a>,
+}
+
+impl Rewrite<'_> {
+    /// The progress steps that rewriting `rows` rows under `schema` reports.
+    pub fn steps(schema: &Schema, rows: u64) -> u64 {
+        rows * (schema.columns.len() as u64 + 1)
+    }
+
+    /// Writes and syncs the extents. Sources are opened only as the passes reach them. Before a
+    /// pass writes, `planned` hears how many rows it has and how many extents it will make.
+    pub fn run(
+        &self,
+        sources: impl Iterator<Item = Result<Arc<ParquetSource>>>,
+        mut planned: impl FnMut(u64, u64),
+    ) -> Result<Vec<ExtentMeta>> {
+        let sort_columns = self.table.sort_columns(self.cut.definition().map(|key| &**key));
+        let format = FileFormat::new(&self.table.schema, &sort_columns)?;
+        let keys = plan::key_columns(&format, &self.cut);
+        let limits = pass::Limits {
+            memory: self.resources.memory,
+            extent_rows: self.table.sharding.max_rows as usize,
+        };
+        let mut extents = Vec::new();
+        for pass in Passes::new(sources, &format.columns, &keys, &self.cut, limits) {
+            let pass = pass?;
+            let plan = Plan::new(&pass, &format, &self.cut)?;
+            planned(pass.rows() as u64, plan.outputs.len() as u64);
+            extents.extend(waves::write(self, &pass, &format, plan)?);
+        }
+        if self.table.overrides_creation_time() {
+            let partitioned = extents.iter_mut().filter(|extent| self.table.is_partitioned(extent));
+            partitioned.for_each(ExtentMeta::override_creation_time);
+        }
+        Ok(extents)
+    }
+}
+
+/// How many partitions the rows of `sources` fall into, from their key columns alone.
+pub fn count_partitions(
+    sources: &[Arc<ParquetSource>],
+    schema: &Schema,
+    definition: &KeyDefinition,
+) -> Result<u64> {
+    let groups = sources.iter().flat_map(|source| {
+        source.row_groups().enumerate().map(move |(group, rows)| (source, group, rows))
+    });
+    let partitions = groups.par_bridge().map(|(source, group, rows)| {
+        let read = |name: &String| {
+            let column = schema.columns.iter().find(|column| column.name == *name)?;
+            let all = 0..rows;
+            Some(source.read(group, column, &[all], pass::BLOCK_ROWS, crate::TextForm::Coded))
+        };
+        let mut hashed = definition.hash.as_ref().and_then(|key| read(&key.column)).transpose()?;
+        let mut timed = definition.range.as_ref().and_then(|key| read(&key.column)).transpose()?;
+        let mut assigner = assign::Assigner::new(definition);
+        let mut seen = HashSet::new();
+        for _ in 0..rows.div_ceil(pass::BLOCK_ROWS) {
+            let keys = hashed.as_mut().and_then(Iterator::next).transpose()?;
+            let times = timed.as_mut().and_then(Iterator::next).transpose()?;
+            seen.extend(
+                assigner.split(keys.as_ref(), times.as_ref()).parts.iter().map(|part| part.0),
+            );
+        }
+        Ok(seen)
+    });
+    let all: Result<HashSet<_>> = partitions.try_reduce(HashSet::new, |mut all, more| {
+        all.extend(more);
+        Ok(all)
+    });
+    Ok(all?.len() as u64)
+}

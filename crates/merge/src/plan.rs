@@ -1,0 +1,132 @@
+//! Choosing which extents to combine, from metadata alone.
+//!
+//! Extents merge by size tiers: a set is combined only if its largest member has at most twice the
+//! rows of the others together. Each rewrite then grows a row's extent by half at least, so a
+//! trickle of `n` equal loads rewrites a row at most log1.5(n) times (17 for 1,000 loads). What is
+//! left over shrinks by a factor of three from one extent to the next, so a partition keeps at most
+//! log3(n) + 1 extents below the size cap. Merging everything at once would instead rewrite the
+//! first row `n` times.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use windrow_extent::rebuild_memory;
+use windrow_model::{ExtentMeta, Partition, RangeValue, Table, Timespan, Timestamp, group_by_age};
+
+/// Parquet allows 32,767 row groups, and a query plans each run apart long before that.
+const MOST_RUNS: u64 = 1024;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum MergeKind {
+    /// Decode the rows, sort them into one run and encode them again.
+    Rebuild,
+    /// Copy the row groups as they are, each staying a run.
+    Join,
+}
+
+/// Extents that become one.
+#[derive(Debug, Clone)]
+pub struct MergePlan {
+    pub kind: MergeKind,
+    /// Oldest first.
+    pub sources: Vec<Arc<ExtentMeta>>,
+}
+
+/// A limit on the sum of some measure over the sources of one plan.
+type Cap = (fn(&ExtentMeta) -> u64, u64);
+
+/// Plans merges among `extents`, whose order does not matter. No extent is in two plans, and no
+/// rebuild needs more than `memory`.
+pub fn plan_merges(
+    table: &Table,
+    extents: &[Arc<ExtentMeta>],
+    memory: u64,
+    now: Timestamp,
+) -> Vec<MergePlan> {
+    let lookback = table.merge.lookback.period();
+    let mut by_partition: BTreeMap<&Option<Partition>, Vec<Arc<ExtentMeta>>> = BTreeMap::new();
+    for extent in extents.iter().filter(|extent| !table.awaits_partitioner(extent)) {
+        if lookback.is_none_or(|period| now - extent.lineage.created.max <= period) {
+            by_partition.entry(&extent.partition).or_default().push(extent.clone());
+        }
+    }
+    let mut plans = Vec::new();
+    for peers in by_partition.into_values().filter(|peers| peers.len() > 1) {
+        // Overridden creation times are event times, which the range partition already bounds.
+        let is_bounded = table.overrides_creation_time()
+            && table.is_partitioned(&peers[0])
+            && peers[0].range_value() != Some(RangeValue::Outlier);
+        let range = if is_bounded { Timespan(i128::MAX) } else { table.merge.max_range() };
+        for group in group_by_age(&peers, range, |extent| extent.lineage.created) {
+            plan_group(table, group, memory, &mut plans);
+        }
+    }
+    plans
+}
+
+/// Rebuilds what is small enough, and joins the rest.
+fn plan_group(
+    table: &Table,
+    mut group: Vec<Arc<ExtentMeta>>,
+    memory: u64,
+    plans: &mut Vec<MergePlan>,
+) {
+    let (merge, sharding) = (&table.merge, &table.sharding);
+    let or_unlimited = |limit: u64| if limit == 0 { u64::MAX } else { limit };
+    let mebibytes = |limit: u64| or_unlimited(limit).saturating_mul(1 << 20);
+    let count: Cap = (|_| 1, merge.max_extents);
+    let size: Cap = (|extent| extent.size, mebibytes(sharding.max_extent_size_mb));
+    let mut add = |kind, sets: Vec<_>| {
+        plans.extend(sets.into_iter().map(|sources| MergePlan { kind, sources }))
+    };
+
+    if merge.allow_rebuild {
+        let rows: Cap = (|extent| extent.rows, sharding.max_rows);
+        let original: Cap = (ExtentMeta::original_size, mebibytes(sharding.max_original_size_mb));
+        add(
+            MergeKind::Rebuild,
+            take_tiers(&mut group, &[count, size, rows, original, (rebuild_memory, memory)]),
+        );
+    }
+    while merge.allow_merge && group.len() > 1 {
+        let first = group[0].clone();
+        let is_alike = |e: &mut Arc<ExtentMeta>| {
+            e.schema == first.schema && e.sort_columns == first.sort_columns
+        };
+        let mut alike = group.extract_if(.., is_alike).collect();
+        // A partition is split at the sharding cap, into key ranges that a join would mix again.
+        let split_at = if first.partition.is_some() { sharding.max_rows } else { u64::MAX };
+        let rows: Cap = (|extent| extent.rows, or_unlimited(merge.max_rows).min(split_at));
+        let original: Cap = (ExtentMeta::original_size, mebibytes(merge.max_original_size_mb));
+        let runs: Cap = (|extent| extent.runs.len() as u64, MOST_RUNS);
+        add(MergeKind::Join, take_tiers(&mut alike, &[count, size, rows, original, runs]));
+    }
+}
+
+/// Takes out of `extents` the sets that are within `caps` and close enough in size to combine.
+fn take_tiers(extents: &mut Vec<Arc<ExtentMeta>>, caps: &[Cap]) -> Vec<Vec<Arc<ExtentMeta>>> {
+    let mut ascending = std::mem::take(extents);
+    ascending.sort_by_key(|extent| (extent.rows, extent.id));
+    let (mut rest, mut sets) = (ascending.as_slice(), Vec::new());
+    while let [smallest, ..] = rest {
+        let (mut sums, mut smaller_rows, mut length) = (vec![0; caps.len()], 0, 1);
+        for (index, extent) in rest.iter().enumerate() {
+            sums.iter_mut().zip(caps).for_each(|(sum, (measure, _))| *sum += measure(extent));
+            if sums.iter().zip(caps).any(|(sum, (_, limit))| sum > limit) {
+                break;
+            } else if extent.rows <= 2 * smaller_rows {
+                length = index + 1;
+            }
+            smaller_rows += extent.rows;
+        }
+        if length > 1 {
+            let mut set = rest[..length].to_vec();
+            set.sort_by_key(|extent| (extent.lineage.first_commit, extent.id));
+            sets.push(set);
+        } else {
+            extents.push(smallest.clone());
+        }
+        rest = &rest[length..];
+    }
+    sets
+}

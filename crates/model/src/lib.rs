@@ -1,0 +1,28 @@
+//! The vocabulary that Windrow's crates share: times, schemas, policies, the partition function
+//! and extent metadata. Nothing here does I/O, and the current time is always an argument.
+
+mod extent;
+mod forecast;
+mod group;
+mod partition;
+mod policy;
+mod schema;
+mod table;
+pub mod text;
+mod time;
+
+pub use extent::{
+    Checksums, ColumnStats, Commit, ExtentId, ExtentMeta, Lineage, OriginId, Totals, Value,
+};
+pub use forecast::Forecast;
+pub use group::group_by_age;
+pub use partition::{
+    HashFunction, HashKey, KeyDefinition, KeyType, Partition, PartitionValue, RangeKey, RangeValue,
+};
+pub use policy::{
+    AssignmentMode, HashPolicy, Lookback, MergePolicy, PartitioningPolicy, Policy, PolicyError,
+    PolicyKind, RangePolicy, ShardingPolicy,
+};
+pub use schema::{Column, ColumnType, ORIGIN_COLUMN, Schema, SchemaError, TimeNeeds, TimeUnit};
+pub use table::{Table, TableId};
+pub use time::{TimeError, TimeRange, Timespan, Timestamp};

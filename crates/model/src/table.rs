@@ -1,0 +1,91 @@
+//! A table's definition: its schema and policies.
+
+use std::sync::Arc;
+
+use crate::{
+    ExtentMeta, KeyDefinition, MergePolicy, PartitioningPolicy, Policy, PolicyError, PolicyKind,
+    Schema, ShardingPolicy,
+};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TableId(pub i64);
+
+#[derive(Debug, Clone, Default)]
+pub struct Table {
+    pub id: TableId,
+    pub name: String,
+    pub schema: Arc<Schema>,
+    /// The datetime column that orders rows within an extent, or within a key.
+    pub time_column: Option<String>,
+    /// The policy, and the key definition that it gives under `schema`.
+    partitioning: Option<(PartitioningPolicy, Arc<KeyDefinition>)>,
+    pub merge: MergePolicy,
+    pub sharding: ShardingPolicy,
+}
+
+impl Table {
+    pub fn new(
+        id: TableId,
+        name: String,
+        schema: Arc<Schema>,
+        time_column: Option<String>,
+    ) -> Self {
+        Self { id, name, schema, time_column, ..Self::default() }
+    }
+
+    /// Replaces one policy, after checking it against the schema.
+    pub fn set_policy(&mut self, policy: Policy) -> Result<(), PolicyError> {
+        match policy {
+            Policy::Partitioning(policy) => {
+                let definition = Arc::new(policy.definition(&self.schema)?);
+                self.partitioning = Some((policy, definition));
+            }
+            Policy::Merge(policy) => self.merge = policy,
+            Policy::Sharding(policy) => self.sharding = policy,
+        }
+        Ok(())
+    }
+
+    /// The policy in force. Only the partitioning policy has no default.
+    pub fn policy(&self, kind: PolicyKind) -> Option<Policy> {
+        match kind {
+            PolicyKind::Partitioning => self.partitioning().cloned().map(Policy::Partitioning),
+            PolicyKind::Merge => Some(Policy::Merge(self.merge.clone())),
+            PolicyKind::Sharding => Some(Policy::Sharding(self.sharding.clone())),
+        }
+    }
+
+    pub fn partitioning(&self) -> Option<&PartitioningPolicy> {
+        self.partitioning.as_ref().map(|(policy, _)| policy)
+    }
+
+    pub fn definition(&self) -> Option<&Arc<KeyDefinition>> {
+        self.partitioning.as_ref().map(|(_, definition)| definition)
+    }
+
+    pub fn overrides_creation_time(&self) -> bool {
+        let range = self.partitioning().and_then(|policy| policy.range.as_ref());
+        range.is_some_and(|range| range.override_creation_time)
+    }
+
+    /// Whether `extent` is homogeneous under the current policy.
+    pub fn is_partitioned(&self, extent: &ExtentMeta) -> bool {
+        extent.partition.as_ref().is_some_and(|p| Some(&p.definition) == self.definition())
+    }
+
+    /// Whether the partitioner still has to rewrite `extent`.
+    pub fn awaits_partitioner(&self, extent: &ExtentMeta) -> bool {
+        self.partitioning().is_some_and(|policy| {
+            !self.is_partitioned(extent)
+                && policy.effective.is_none_or(|effective| extent.lineage.loaded.max >= effective)
+        })
+    }
+
+    /// The columns by which a new extent under `definition`, or under none, is sorted.
+    pub fn sort_columns(&self, definition: Option<&KeyDefinition>) -> Vec<String> {
+        match definition {
+            Some(definition) => definition.sort_columns(self.time_column.as_deref()),
+            None => self.time_column.iter().cloned().collect(),
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! Planning and running a query.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use datafusion::execution::{
+    SendableRecordBatchStream, SessionState, SessionStateBuilder, TaskContext,
+};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use datafusion::prelude::SessionConfig;
+use futures::StreamExt;
+use tokio::runtime::{Handle, Runtime};
+use windrow_catalog::Snapshot;
+use windrow_model::Timestamp;
+
+use crate::explain::{self, Analysis, Explanation};
+use crate::provider::{self, QueryScope};
+use crate::scan::{FileCache, PushIntoScan};
+use crate::{Language, Query, QueryError, Result, lower, sql};
+
+/// Up to this many rows after pruning, handing work to other threads costs more than it saves.
+const SERIAL_ROWS: u64 = 300_000;
+
+/// What the queries of one database share: threads, a memory pool and open extents.
+pub struct Engine {
+    runtime: Arc<Runtime>,
+    environment: Arc<RuntimeEnv>,
+    files: Arc<FileCache>,
+    threads: usize,
+    memory: u64,
+    /// By language, and by whether plans run on the caller's thread alone.
+    sessions: [[OnceLock<Session>; 2]; 2],
+}
+
+struct Session {
+    state: SessionState,
+    task: Arc<TaskContext>,
+}
+
+struct Planned {
+    logical: LogicalPlan,
+    physical: Arc<dyn ExecutionPlan>,
+    task: Arc<TaskContext>,
+    scope: Arc<QueryScope>,
+}
+
+/// A query's result, computed as it is iterated. Its snapshot stays pinned until it is dropped.
+pub struct Rows {
+    stream: SendableRecordBatchStream,
+    runtime: Arc<Runtime>,
+    _scope: Arc<QueryScope>,
+}
+
+impl Rows {
+    pub fn schema(&self) -> SchemaRef {
+        self.stream.schema()
+    }
+}
+
+impl Iterator for Rows {
+    type Item = Result<RecordBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        Some(self.runtime.block_on(self.stream.next())?.map_err(QueryError::from))
+    }
+}
+
+impl Engine {
+    /// Sorts and aggregations of all running queries share `memory` bytes, and spill beyond that.
+    pub fn new(threads: usize, memory: u64) -> Result<Self> {
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(threads)
+            .thread_name("windrow-query")
+            .build()
+            .map_err(QueryError::Threads)?;
+        let pool = Arc::new(FairSpillPool::new(memory as usize));
+        Ok(Self {
+            runtime: Arc::new(runtime),
+            environment: RuntimeEnvBuilder::new().with_memory_pool(pool).build_arc()?,
+            files: Arc::new(FileCache::new(memory / 8)),
+            threads,
+            memory,
+            sessions: Default::default(),
+        })
+    }
+
+    /// Starts `query`. `now` is the time that it sees.
+    pub fn query(&self, snapshot: Snapshot, query: Query, now: Timestamp) -> Result<Rows> {
+        self.start(&self.plan(snapshot, query, now)?)
+    }
+
+    /// Tells what `query` would read and why. With `analyze` it also runs the query.
+    pub fn explain(
+        &self,
+        snapshot: Snapshot,
+        query: Query,
+        now: Timestamp,
+        analyze: bool,
+    ) -> Result<Explanation> {
+        let started = Instant::now();
+        let planned = self.plan(snapshot, query, now)?;
+        let mut analysis = None;
+        if analyze {
+            planned.scope.count_bytes_read();
+            let mut batches = self.start(&planned)?;
+            let rows =
+                batches.try_fold(0, |rows, batch| Result::Ok(rows + batch?.num_rows() as u64))?;
+            analysis = Some(Analysis::new(
+                &planned.physical,
+                rows,
+                planned.scope.bytes_read(),
+                started.elapsed(),
+            ));
+        }
+        explain::explain(&planned.logical, analysis)
+    }
+
+    fn start(&self, planned: &Planned) -> Result<Rows> {
+        let _spawns_tasks = self.runtime.enter();
+        let stream = execute_stream(planned.physical.clone(), planned.task.clone())?;
+        Ok(Rows { stream, runtime: self.runtime.clone(), _scope: planned.scope.clone() })
+    }
+
+    fn plan(&self, snapshot: Snapshot, query: Query, now: Timestamp) -> Result<Planned> {
+        let scope = Arc::new(QueryScope::new(snapshot, self.files.clone(), query, self.memory));
+        let handle: &Handle = self.runtime.handle();
+        let serial = self.session(query.language, true);
+        let logical = match query.language {
+            Language::Kql => {
+                let pipeline = windrow_kql::parse(query.text)?;
+                let plan = lower::lower(&pipeline, &scope, now)
+                    .map_err(|error| error.in_text(query.text))?;
+                serial.state.optimize(&plan)?
+            }
+            Language::Sql => handle.block_on(sql::plan(&serial.state, query.text, &scope, now))?,
+        };
+        let mut rows = 0;
+        for (table, scan) in provider::scans_in(&logical)? {
+            rows +=
+                table.prune(&scan.filters)?.extents.iter().map(|extent| extent.rows).sum::<u64>();
+        }
+        let Session { state, task } = self.session(query.language, rows <= SERIAL_ROWS);
+        let physical =
+            handle.block_on(state.query_planner().create_physical_plan(&logical, state))?;
+        Ok(Planned { logical, physical, task: task.clone(), scope })
+    }
+
+    fn session(&self, language: Language, is_serial: bool) -> &Session {
+        self.sessions[language as usize][usize::from(is_serial)].get_or_init(|| {
+            let threads = if is_serial { 1 } else { self.threads };
+            let mut config = SessionConfig::new()
+                .with_target_partitions(threads)
+                // The scan already deals its work evenly among the threads.
+                .with_round_robin_repartition(false);
+            let options = config.options_mut();
+            options.sql_parser.enable_ident_normalization = false;
+            let reserve = &mut options.execution.sort_spill_reservation_bytes;
+            *reserve = (*reserve).min(self.memory as usize / 16 / threads);
+
+            let mut physical_rules = PhysicalOptimizer::new().rules;
+            physical_rules.insert(0, Arc::new(PushIntoScan));
+            let builder = SessionStateBuilder::new()
+                .with_config(config)
+                .with_runtime_env(self.environment.clone())
+                .with_physical_optimizer_rules(physical_rules);
+            let state = match language {
+                Language::Kql => builder.build(),
+                Language::Sql => sql::with_dialect(builder).build(),
+            };
+            Session { task: state.task_ctx(), state }
+        })
+    }
+}

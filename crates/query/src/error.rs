@@ -1,0 +1,45 @@
+use datafusion::error::DataFusionError;
+use windrow_catalog::CatalogError;
+use windrow_kql::KqlError;
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum QueryError {
+    #[error(transparent)]
+    Kql(#[from] KqlError),
+    #[error("SQL is read-only here; load rows with `windrow ingest`")]
+    ReadOnly,
+    #[error(
+        "the query needs more memory than it may use; raise --memory, or narrow the query ({0})"
+    )]
+    Memory(String),
+    #[error("{}", describe(.0))]
+    Engine(DataFusionError),
+    #[error(transparent)]
+    Catalog(#[from] CatalogError),
+    #[error("cannot start the query threads: {0}")]
+    Threads(std::io::Error),
+}
+
+fn describe(error: &DataFusionError) -> String {
+    match error.find_root() {
+        // Our own errors, on their way back out of a plan.
+        DataFusionError::External(cause) => cause.to_string(),
+        DataFusionError::Plan(message) | DataFusionError::Execution(message) => message.clone(),
+        other => other.to_string(),
+    }
+}
+
+impl From<DataFusionError> for QueryError {
+    fn from(error: DataFusionError) -> Self {
+        match error.find_root() {
+            DataFusionError::ResourcesExhausted(detail) => Self::Memory(detail.clone()),
+            _ => Self::Engine(error),
+        }
+    }
+}
+
+/// Carries an error of ours through DataFusion.
+pub(crate) fn external(error: impl std::error::Error + Send + Sync + 'static) -> DataFusionError {
+    DataFusionError::External(Box::new(error))
+}

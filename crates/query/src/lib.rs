@@ -1,0 +1,51 @@
+//! Queries: KQL and SQL become DataFusion plans over a scan that reads only what can match.
+//!
+//! A query sees one catalog snapshot. Filters prune extents in the catalog (`prune`), then pages in
+//! each extent, and are evaluated inside the scan (`scan`) before other columns are decoded. None of
+//! that changes an answer, and [`Query::without_pruning`] switches all of it off to prove so.
+
+mod engine;
+mod error;
+mod explain;
+mod functions;
+mod lower;
+mod provider;
+mod prune;
+mod scan;
+mod sql;
+
+pub use engine::{Engine, Rows};
+pub use error::QueryError;
+pub use explain::{Analysis, Explanation, ScanExplanation, Stage, UnusedFilter};
+
+type Result<T> = std::result::Result<T, QueryError>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Language {
+    /// A null string reads as an empty one.
+    Kql,
+    Sql,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Query<'a> {
+    pub text: &'a str,
+    pub language: Language,
+    pub prune: bool,
+}
+
+impl<'a> Query<'a> {
+    pub fn kql(text: &'a str) -> Self {
+        Self { text, language: Language::Kql, prune: true }
+    }
+
+    pub fn sql(text: &'a str) -> Self {
+        Self { text, language: Language::Sql, prune: true }
+    }
+
+    /// Reads every row, and makes no use of partitions, bounds, page indexes or sort order.
+    #[must_use]
+    pub fn without_pruning(self) -> Self {
+        Self { prune: false, ..self }
+    }
+}

@@ -1,0 +1,178 @@
+//! A table of one snapshot, as DataFusion sees it.
+
+use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::datasource::source_as_provider;
+use datafusion::error::Result;
+use datafusion::logical_expr::{
+    Expr, LogicalPlan, TableProviderFilterPushDown, TableScan, TableType,
+};
+use datafusion::physical_plan::ExecutionPlan;
+use parking_lot::Mutex;
+use windrow_catalog::Snapshot;
+use windrow_model::{Column, ColumnType, Table};
+
+use crate::error::external;
+use crate::prune::{Predicate, Pruned, prune};
+use crate::scan::{FileCache, Scan, ScanExec};
+use crate::{Language, Query};
+
+/// What all scans of one query share.
+pub(crate) struct QueryScope {
+    pub(crate) snapshot: Snapshot,
+    pub(crate) files: Arc<FileCache>,
+    pub(crate) language: Language,
+    pub(crate) prune: bool,
+    pub(crate) memory: u64,
+    /// Set only for `explain --analyze`, since counting has a cost.
+    bytes_read: OnceLock<AtomicU64>,
+}
+
+impl QueryScope {
+    pub(crate) fn new(
+        snapshot: Snapshot,
+        files: Arc<FileCache>,
+        query: Query,
+        memory: u64,
+    ) -> Self {
+        let Query { language, prune, .. } = query;
+        Self { snapshot, files, language, prune, memory, bytes_read: OnceLock::new() }
+    }
+
+    pub(crate) fn count_bytes_read(&self) {
+        self.bytes_read.get_or_init(AtomicU64::default);
+    }
+
+    pub(crate) fn add_bytes_read(&self, bytes: impl FnOnce() -> u64) {
+        if let Some(total) = self.bytes_read.get() {
+            total.fetch_add(bytes(), Ordering::Relaxed);
+        }
+    }
+
+    pub(crate) fn bytes_read(&self) -> u64 {
+        self.bytes_read.get().map_or(0, |total| total.load(Ordering::Relaxed))
+    }
+}
+
+/// The type that queries compute with.
+pub(crate) fn query_type(kind: &ColumnType) -> DataType {
+    if kind.is_text() { DataType::Utf8View } else { kind.arrow() }
+}
+
+#[derive(Clone)]
+pub(crate) struct ExtentTable {
+    pub(crate) scope: Arc<QueryScope>,
+    pub(crate) table: Arc<Table>,
+    pub(crate) schema: SchemaRef,
+    /// The engine prunes before it plans, to choose the threads, and the scan then asks again.
+    pruned: Arc<Mutex<Option<LastPruned>>>,
+}
+
+type LastPruned = (Vec<Expr>, Arc<Pruned>);
+
+impl ExtentTable {
+    pub(crate) fn new(scope: Arc<QueryScope>, table: Arc<Table>) -> Self {
+        let field = |Column { name, kind }: &Column| {
+            Field::new(name, query_type(kind), !(kind.is_text() && scope.language == Language::Kql))
+        };
+        let schema =
+            Arc::new(Schema::new(table.schema.columns.iter().map(field).collect::<Vec<_>>()));
+        Self { scope, table, schema, pruned: Arc::default() }
+    }
+
+    pub(crate) fn predicate(&self, filter: &Expr) -> Predicate {
+        Predicate::of(filter, &self.table.schema, self.scope.language)
+    }
+
+    pub(crate) fn prune(&self, filters: &[Expr]) -> Result<Arc<Pruned>> {
+        let mut last = self.pruned.lock();
+        if let Some((_, pruned)) = last.as_ref().filter(|(known, _)| known == filters) {
+            return Ok(pruned.clone());
+        }
+        let used = filters.iter().filter(|_| self.scope.prune);
+        let predicate = Predicate::All(used.map(|filter| self.predicate(filter)).collect());
+        let pruned =
+            Arc::new(prune(&self.scope.snapshot, &self.table, predicate).map_err(external)?);
+        *last = Some((filters.to_vec(), pruned.clone()));
+        Ok(pruned)
+    }
+}
+
+/// Every scan of a Windrow table in `plan`, subqueries included.
+pub(crate) fn scans_in(plan: &LogicalPlan) -> Result<Vec<(ExtentTable, TableScan)>> {
+    let mut scans = Vec::new();
+    plan.apply_with_subqueries(|node| {
+        if let LogicalPlan::TableScan(scan) = node
+            && let Ok(provider) = source_as_provider(&scan.source)
+            && let Some(table) = provider.downcast_ref::<ExtentTable>()
+        {
+            scans.push((table.clone(), scan.clone()));
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(scans)
+}
+
+impl fmt::Debug for ExtentTable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.table.name)
+    }
+}
+
+#[async_trait]
+impl TableProvider for ExtentTable {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    /// Without pruning, filters stay with DataFusion, so that the oracle shares nothing with the
+    /// scan's way of evaluating them.
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> Result<Vec<TableProviderFilterPushDown>> {
+        let needs_more_than_the_row = |expr: &Expr| {
+            Ok(matches!(
+                expr,
+                Expr::ScalarSubquery(_)
+                    | Expr::InSubquery(_)
+                    | Expr::Exists(_)
+                    | Expr::OuterReferenceColumn(..)
+            ))
+        };
+        let support = |filter: &&Expr| {
+            Ok(
+                if self.scope.prune
+                    && !filter.is_volatile()
+                    && !filter.exists(needs_more_than_the_row)?
+                {
+                    TableProviderFilterPushDown::Exact
+                } else {
+                    TableProviderFilterPushDown::Unsupported
+                },
+            )
+        };
+        filters.iter().map(support).collect()
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let scan = Scan::new(self, state, projection.map(Vec::as_slice), filters, limit)?;
+        Ok(Arc::new(ScanExec::new(scan, state.config().target_partitions())))
+    }
+}

@@ -1,0 +1,202 @@
+//! Reading one morsel: pages are pruned, filters narrow the rows, and the other columns come last.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, RecordBatch, RecordBatchOptions,
+};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::{FilterBuilder, SortOptions, cast, filter, sort_to_indices};
+use arrow::datatypes::{DataType, Int32Type, SchemaRef};
+use datafusion::common::cast::as_boolean_array;
+use datafusion::common::internal_datafusion_err;
+use datafusion::error::Result;
+use windrow_extent::{ExtentFile, TextForm};
+
+use super::selection::Selection;
+use super::text::{Coded, decoded, settle_nulls};
+use super::{Filter, Keep, Morsel, Scan};
+use crate::Language;
+use crate::error::external;
+use crate::prune::{matching_rows, pages_size};
+
+/// The projected columns of a morsel's matching rows. Text may be coded.
+pub(super) struct Columns {
+    pub(super) arrays: Vec<ArrayRef>,
+    pub(super) rows: usize,
+}
+
+pub(super) fn batch(schema: &SchemaRef, arrays: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    Ok(RecordBatch::try_new_with_options(schema.clone(), arrays, &options)?)
+}
+
+impl Scan {
+    /// `None` if no row matches.
+    pub(super) fn read(&self, morsel: &Morsel) -> Result<Option<Columns>> {
+        if self.projection.is_empty() && self.filters.is_empty() {
+            return Ok(Some(Columns { arrays: Vec::new(), rows: morsel.rows.len() }));
+        }
+        let scope = &self.table.scope;
+        let file = scope.files.open(scope.snapshot.root(), &morsel.extent).map_err(external)?;
+        let selection =
+            Selection::new(matching_rows(&self.pruned.predicate, &file, morsel.run, &morsel.rows));
+        let mut reader =
+            Reader { scan: self, file, run: morsel.run, selection, loaded: Vec::new() };
+        for (index, filter) in self.filters.iter().enumerate() {
+            if reader.selection.count == 0 {
+                break;
+            }
+            let passed = reader.evaluate(filter)?;
+            let later = &self.filters[index + 1..];
+            reader.loaded.retain(|(column, _)| {
+                self.projection.contains(column)
+                    || later.iter().any(|filter| filter.columns.contains(column))
+            });
+            reader.narrow(&passed)?;
+        }
+        let matching = reader.selection.count;
+        match self.keep {
+            Keep::Any(count) if count < matching => reader.narrow(&only(0..count, matching))?,
+            Keep::Top { count, column, order } if count < matching => {
+                let best = reader.top(count, column, order)?;
+                reader.narrow(&best)?;
+            }
+            _ => {}
+        }
+        let rows = reader.selection.count;
+        if rows == 0 {
+            return Ok(None);
+        }
+        let arrays = self.projection.iter().map(|&column| reader.column(column));
+        Ok(Some(Columns { arrays: arrays.collect::<Result<_>>()?, rows }))
+    }
+}
+
+/// `length` bits, of which those in `range` are set.
+fn only(range: Range<usize>, length: usize) -> BooleanBuffer {
+    let mut bits = BooleanBufferBuilder::new(length);
+    bits.append_n(range.start, false);
+    bits.append_n(range.len(), true);
+    bits.append_n(length - range.end, false);
+    bits.finish()
+}
+
+struct Reader<'a> {
+    scan: &'a Scan,
+    file: Arc<ExtentFile>,
+    run: usize,
+    selection: Selection,
+    /// Columns already decoded, holding the selected rows.
+    loaded: Vec<(usize, ArrayRef)>,
+}
+
+impl Reader<'_> {
+    fn column(&mut self, position: usize) -> Result<ArrayRef> {
+        if let Some((_, array)) = self.loaded.iter().find(|(loaded, _)| *loaded == position) {
+            return Ok(array.clone());
+        }
+        let Self { scan, file, run, selection, .. } = &*self;
+        let column = &scan.table.table.schema.columns[position];
+        let rows = selection.ranges.iter().map(Range::len).sum();
+        let form = if file.source.is_coded(*run, &column.name) {
+            TextForm::Coded
+        } else {
+            TextForm::Views
+        };
+        let mut batches =
+            file.source.read(*run, column, &selection.ranges, rows, form).map_err(external)?;
+        let mut array = batches
+            .next()
+            .ok_or_else(|| internal_datafusion_err!("no rows selected"))?
+            .map_err(external)?;
+        scan.table.scope.add_bytes_read(|| pages_size(file, *run, &column.name, &selection.ranges));
+        if let Some(mask) = &selection.mask {
+            array = filter(&array, &BooleanArray::from(mask.clone()))?;
+        }
+        if column.kind.is_text() {
+            array = settle_nulls(array, scan.table.scope.language == Language::Kql)?;
+        }
+        self.loaded.push((position, array.clone()));
+        Ok(array)
+    }
+
+    fn narrow(&mut self, passed: &BooleanBuffer) -> Result<()> {
+        if passed.count_set_bits() < passed.len() {
+            self.selection.narrow(passed);
+            let kept = FilterBuilder::new(&BooleanArray::from(passed.clone())).build();
+            for (_, array) in &mut self.loaded {
+                *array = kept.filter(array)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A bit for each selected row, set where `filter` is true.
+    fn evaluate(&mut self, filter: &Filter) -> Result<BooleanBuffer> {
+        let arrays: Vec<ArrayRef> =
+            filter.columns.iter().map(|&column| self.column(column)).collect::<Result<_>>()?;
+        if let [only] = &arrays[..]
+            && let Some(coded) = only.as_dictionary_opt::<Int32Type>()
+            && let Some(passed) = evaluate_on_entries(filter, coded)
+        {
+            return Ok(passed);
+        }
+        evaluate(
+            filter,
+            arrays.iter().map(decoded).collect::<std::result::Result<_, _>>()?,
+            self.selection.count,
+        )
+    }
+
+    /// A bit for each selected row, set for the `count` that sort first.
+    fn top(&mut self, count: usize, column: usize, order: SortOptions) -> Result<BooleanBuffer> {
+        let (name, rows) = (self.scan.column_name(column), self.selection.count);
+        // A run ascends with nulls first. Once the keys before it are fixed, so does this column.
+        let mut sort_columns = self.file.meta.sort_columns.iter();
+        let leading =
+            sort_columns.find(|key| *key == name || !self.scan.pruned.predicate.pins(key));
+        if leading.is_some_and(|key| key == name) && order.descending != order.nulls_first {
+            return Ok(only(if order.descending { rows - count..rows } else { 0..count }, rows));
+        }
+        let best = sort_to_indices(&decoded(&self.column(column)?)?, Some(order), Some(count))?;
+        let mut bits = BooleanBufferBuilder::new(rows);
+        bits.append_n(rows, false);
+        best.values().iter().for_each(|&row| bits.set_bit(row as usize, true));
+        Ok(bits.finish())
+    }
+}
+
+fn evaluate(filter: &Filter, arrays: Vec<ArrayRef>, rows: usize) -> Result<BooleanBuffer> {
+    let result = filter.expr.evaluate(&batch(&filter.schema, arrays, rows)?)?.into_array(rows)?;
+    let result = as_boolean_array(&result)?;
+    Ok(result
+        .nulls()
+        .map_or_else(|| result.values().clone(), |known| result.values() & known.inner()))
+}
+
+/// Tests each dictionary entry once instead of each row. An entry that no selected row has must not
+/// fail the query, so after an error the rows are tested themselves.
+fn evaluate_on_entries(filter: &Filter, coded: &Coded) -> Option<BooleanBuffer> {
+    let entries = Some(coded.values()).filter(|entries| entries.len() <= coded.len())?;
+    let passed =
+        evaluate(filter, vec![cast(entries, &DataType::Utf8View).ok()?], entries.len()).ok()?;
+    let codes = coded.keys().values();
+    Some(match passed.set_indices().take(2).collect::<Vec<_>>()[..] {
+        [] => BooleanBuffer::new_unset(codes.len()),
+        [entry] => {
+            arrow::compute::kernels::cmp::eq(
+                coded.keys(),
+                &arrow::array::Int32Array::new_scalar(entry as i32),
+            )
+            .ok()?
+            .into_parts()
+            .0
+        }
+        _ => {
+            let passed: Vec<bool> = passed.iter().collect();
+            BooleanBuffer::collect_bool(codes.len(), |row| passed[codes[row] as usize])
+        }
+    })
+}

@@ -1,0 +1,197 @@
+//! The handle that joins loading, maintenance and queries over one catalog.
+
+use std::num::NonZeroUsize;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
+use windrow_catalog::{Catalog, Operation};
+use windrow_extent::{Progress, Resources, Silent};
+use windrow_ingest::{IngestOptions, IngestReport, SourceFiles};
+use windrow_model::{Forecast, Policy, PolicyKind, Timestamp};
+use windrow_query::{Engine, Explanation, Query, Rows};
+
+use crate::{Error, Result};
+
+const WRITE_MEMORY: u64 = 1 << 30;
+const QUERY_MEMORY: u64 = 4 << 30;
+/// Below this, fixed buffers are most of the memory and the limit could not be kept.
+const LEAST_MEMORY: u64 = 16 << 20;
+
+/// What a [`Database`] may use.
+#[derive(Clone)]
+pub struct Options {
+    /// Bytes. The default is 1 GiB for loads and maintenance, and 4 GiB for queries.
+    pub memory: Option<u64>,
+    /// The default is one for each core.
+    pub threads: Option<NonZeroUsize>,
+    pub progress: Arc<dyn Progress + Send>,
+    pub clock: Arc<dyn Fn() -> Timestamp + Send + Sync>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            memory: None,
+            threads: None,
+            progress: Arc::new(Silent),
+            clock: Arc::new(Timestamp::now),
+        }
+    }
+}
+
+impl Options {
+    fn threads(&self) -> usize {
+        self.threads
+            .or_else(|| std::thread::available_parallelism().ok())
+            .map_or(1, NonZeroUsize::get)
+    }
+
+    pub(crate) fn pool(&self) -> Result<ThreadPool> {
+        Ok(ThreadPoolBuilder::new().num_threads(self.threads()).build()?)
+    }
+}
+
+/// A database folder. Any number of threads and processes may use one at the same time.
+///
+/// Calls block. From async code, make them where blocking is allowed.
+pub struct Database {
+    pub(crate) catalog: Catalog,
+    options: Options,
+    /// Both start on first use, so that a command pays only for the threads that it needs.
+    pool: OnceLock<ThreadPool>,
+    engine: OnceLock<Engine>,
+}
+
+fn get_or_try<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+    cell.get().map_or_else(|| make().map(|made| cell.get_or_init(|| made)), Ok)
+}
+
+impl Database {
+    /// Opens the database in `folder`. A read-only folder can be queried.
+    pub fn open(folder: &Path, options: Options) -> Result<Self> {
+        Self::with(options, || Ok(Catalog::open(folder)?))
+    }
+
+    /// Opens the database in `folder`, making an empty one first if there is none.
+    pub fn create(folder: &Path, options: Options) -> Result<Self> {
+        Self::with(options, || Ok(Catalog::create(folder)?))
+    }
+
+    fn with(options: Options, catalog: impl FnOnce() -> Result<Catalog>) -> Result<Self> {
+        Error::unless(
+            options.memory.is_none_or(|bytes| bytes >= LEAST_MEMORY),
+            "--memory",
+            "at least 16MiB",
+        )?;
+        Error::unless(
+            options.threads.is_none_or(|count| count.get() <= 1024),
+            "--threads",
+            "at most 1024",
+        )?;
+        Ok(Self { catalog: catalog()?, options, pool: OnceLock::new(), engine: OnceLock::new() })
+    }
+
+    /// Loads Parquet files into `table`, creating it if it is new. All rows appear at once, or none.
+    pub fn ingest(
+        &self,
+        table: &str,
+        files: &SourceFiles,
+        options: &IngestOptions,
+    ) -> Result<IngestReport> {
+        self.write(|resources| {
+            Ok(windrow_ingest::ingest(
+                &self.catalog,
+                table,
+                files,
+                options,
+                resources,
+                &*self.options.clock,
+            )?)
+        })
+    }
+
+    /// Replaces one of `table`'s policies. No extent is rewritten until maintenance runs.
+    pub fn set_policy(&self, table: &str, policy: &Policy) -> Result<()> {
+        Ok(self.catalog.set_policy(self.catalog.snapshot()?.table(table)?, policy)?)
+    }
+
+    /// Returns one of `table`'s policies to its default.
+    pub fn clear_policy(&self, table: &str, kind: PolicyKind) -> Result<()> {
+        Ok(self.catalog.clear_policy(self.catalog.snapshot()?.table(table)?, kind)?)
+    }
+
+    /// The policy in force. Only the partitioning policy can be absent.
+    pub fn policy(&self, table: &str, kind: PolicyKind) -> Result<Option<Policy>> {
+        Ok(self.catalog.snapshot()?.table(table)?.policy(kind))
+    }
+
+    /// The extents that partitioning `table` will make, or `None` if it has no policy.
+    pub fn forecast(&self, table: &str) -> Result<Option<Forecast>> {
+        let snapshot = self.catalog.snapshot()?;
+        self.in_pool(|_| Ok(windrow_partitioner::forecast(&snapshot, snapshot.table(table)?)?))
+    }
+
+    /// Partitions `table`, or all tables, until no extent is waiting.
+    pub fn partition(&self, table: Option<&str>) -> Result<Vec<Operation>> {
+        self.write(|resources| {
+            Ok(windrow_partitioner::partition(
+                &self.catalog,
+                table,
+                resources,
+                &*self.options.clock,
+            )?)
+        })
+    }
+
+    /// Merges the extents of `table`, or of all tables, until nothing is left to merge.
+    pub fn merge(&self, table: Option<&str>) -> Result<Vec<Operation>> {
+        self.write(|resources| {
+            Ok(windrow_merge::merge(&self.catalog, table, resources, &*self.options.clock)?)
+        })
+    }
+
+    /// Partitions and then merges. Unless more rows arrive, a second call writes nothing.
+    pub fn maintain(&self, table: Option<&str>) -> Result<Vec<Operation>> {
+        Ok([self.partition(table)?, self.merge(table)?].concat())
+    }
+
+    /// Starts a query on the newest commit. Rows are computed as the result is iterated.
+    pub fn query(&self, query: Query) -> Result<Rows> {
+        Ok(self.engine()?.query(self.catalog.snapshot()?, query, (self.options.clock)())?)
+    }
+
+    /// Tells what `query` would read and why. With `analyze` it also runs and measures the query.
+    pub fn explain(&self, query: Query, analyze: bool) -> Result<Explanation> {
+        Ok(self.engine()?.explain(
+            self.catalog.snapshot()?,
+            query,
+            (self.options.clock)(),
+            analyze,
+        )?)
+    }
+
+    fn engine(&self) -> Result<&Engine> {
+        get_or_try(&self.engine, || {
+            Ok(Engine::new(self.options.threads(), self.options.memory.unwrap_or(QUERY_MEMORY))?)
+        })
+    }
+
+    pub(crate) fn in_pool<T: Send>(
+        &self,
+        work: impl FnOnce(Resources) -> Result<T> + Send,
+    ) -> Result<T> {
+        let pool = get_or_try(&self.pool, || self.options.pool())?;
+        let memory = self.options.memory.unwrap_or(WRITE_MEMORY);
+        pool.install(|| work(Resources { memory, progress: &*self.options.progress }))
+    }
+
+    /// Cleans up first, which frees the space of killed writers and of files that a killed reader had
+    /// pinned. What this write replaces goes when its own snapshot is dropped.
+    fn write<T: Send>(&self, work: impl FnOnce(Resources) -> Result<T> + Send) -> Result<T> {
+        if let Err(error) = self.catalog.clean_up() {
+            self.options.progress.note(&format!("Unused files could not be removed: {error}"));
+        }
+        self.in_pool(work)
+    }
+}

@@ -1,0 +1,49 @@
+//! Windrow keeps telemetry as immutable Parquet extents, lays them out under Kusto's partitioning
+//! policy, and answers a query by reading only the extents that can match.
+//!
+//! ```
+//! use windrow::{Database, IngestOptions, Options, Policy, PolicyKind, Query, Sample, SourceFiles};
+//!
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let folder = tempfile::tempdir()?;
+//! let files = Sample { rows: 1_000, ..Sample::default() }.write(&folder.path().join("in"), &Options::default())?;
+//!
+//! let database = Database::create(&folder.path().join("db"), Options::default())?;
+//! database.ingest("Events", &SourceFiles::find(&files)?, &IngestOptions::default())?;
+//! let json = r#"{"PartitionKeys": [
+//!     {"ColumnName": "Region", "Kind": "Hash", "Properties": {"MaxPartitionCount": 4}}]}"#;
+//! database.set_policy("Events", &Policy::parse(PolicyKind::Partitioning, json)?)?;
+//! database.maintain(None)?;
+//!
+//! let query = Query::kql("Events | where Region == 'westeurope' | count");
+//! assert_eq!(database.explain(query, false)?.extents_scanned, 1);
+//! for batch in database.query(query)? {
+//!     println!("{:?}", batch?);
+//! }
+//! # Ok(())
+//! # }
+//! ```
+
+mod database;
+mod demo;
+mod error;
+mod listings;
+mod sample;
+mod script;
+mod verify;
+
+pub use database::{Database, Options};
+pub use demo::{Demo, DemoQuery, Measurement, run_demo};
+pub use error::Error;
+pub use sample::Sample;
+pub use script::statements;
+pub use verify::Verification;
+pub use windrow_catalog::{Operation, OperationKind, OperationState};
+pub use windrow_extent::{Progress, Silent};
+pub use windrow_ingest::{IngestOptions, IngestReport, SourceFiles};
+pub use windrow_model::{
+    Forecast, PartitioningPolicy, Policy, PolicyKind, Timespan, Timestamp, Totals, text,
+};
+pub use windrow_query::{Explanation, Language, Query, QueryError, Rows};
+
+pub type Result<T> = std::result::Result<T, Error>;
