@@ -1,8 +1,8 @@
 //! Extent files: the one reader, the one writer, and the kernel between them.
 //!
 //! [`Rewrite`] turns any Parquet sources into sorted extents, and serves ingest, the partitioner
-//! and rebuilds alike. [`join`] concatenates row groups without decoding them. Both return synced
-//! files and their metadata, and leave the commit to the caller.
+//! and rebuilds alike. [`join`] concatenates row groups without decoding them. Both write to a
+//! [`Destination`], which syncs the files, and leave the commit to the caller.
 
 mod encode;
 mod error;
@@ -10,6 +10,7 @@ mod layout;
 mod read;
 mod resources;
 mod stats;
+mod vectorized;
 mod verify;
 mod write;
 
@@ -18,6 +19,6 @@ pub use layout::{Cut, Rewrite, count_partitions, pass_share, rebuild_memory};
 pub use read::{ExtentFile, Page, ParquetSource, TextForm};
 pub use resources::{Progress, Resources, Silent, map_limited};
 pub use verify::verify;
-pub use write::{CREATED_BY, join};
+pub use write::{CREATED_BY, Destination, join};
 
 type Result<T> = std::result::Result<T, ExtentError>;

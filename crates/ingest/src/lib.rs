@@ -16,7 +16,7 @@ use files::Fingerprint;
 pub use files::SourceFiles;
 use rayon::prelude::*;
 use windrow_catalog::{Catalog, Load, LoadOutcome, LoadedFile};
-use windrow_extent::{Cut, Resources, Rewrite};
+use windrow_extent::{Cut, Destination, Resources, Rewrite};
 use windrow_model::{
     ColumnType, Forecast, Lineage, PartitioningPolicy, Policy, Table, TimeUnit, Timestamp, Totals,
 };
@@ -125,14 +125,6 @@ impl Loader<'_> {
             (false, _) => Cut::Arrival,
         };
         let staging = catalog.stage(self.table)?;
-        let rewrite = Rewrite {
-            table: &table,
-            cut,
-            lineage: Lineage::new(started),
-            origin: Some(staging.origin()),
-            staging: &staging,
-            resources: self.resources,
-        };
         let unit_of = |name: &str| match table.schema.column(name).map(|column| &column.kind) {
             Ok(ColumnType::Datetime(unit)) => *unit,
             _ => TimeUnit::Micros,
@@ -141,13 +133,18 @@ impl Loader<'_> {
         let mut to_forecast = table.definition().filter(|_| options.partition);
         let progress = self.resources.progress;
         progress.start(&format!("Loading {}", self.table), Rewrite::steps(&table.schema, rows));
-        let extents = rewrite.run(sources, |pass_rows, pass_extents| {
+        let forecast = |pass_rows: u64, pass_extents: u64| {
             if let Some(definition) = to_forecast.take() {
                 let bytes = fresh.iter().map(|file| file.size).sum();
                 let totals =
                     Totals { extents: pass_extents * rows.div_ceil(pass_rows), rows, bytes };
                 progress.note(&Forecast { definition: (**definition).clone(), totals }.to_string());
             }
+        };
+        let extents = Destination::write(&staging, |destination| {
+            let (lineage, origin) = (Lineage::new(started), Some(staging.origin()));
+            Rewrite { table: &table, cut, lineage, origin, destination, resources: self.resources }
+                .run(sources, forecast)
         })?;
         fresh.iter().try_for_each(|file| file.check_unchanged())?;
 

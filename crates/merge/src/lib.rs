@@ -12,7 +12,8 @@ use windrow_catalog::{
     Catalog, CatalogError, Operation, OperationKind, Rewritten, Snapshot, Staging,
 };
 use windrow_extent::{
-    Cut, ExtentError, ExtentFile, Resources, Rewrite, join, map_limited, rebuild_memory,
+    Cut, Destination, ExtentError, ExtentFile, Resources, Rewrite, join, map_limited,
+    rebuild_memory,
 };
 use windrow_model::{Lineage, Table, Timestamp, Totals};
 
@@ -78,11 +79,11 @@ pub fn execute(
         .clamp(1, rayon::current_num_threads() as u64);
     let resources = Resources { memory: resources.memory / at_once, ..resources };
 
-    map_limited(plans, at_once, |MergePlan { kind, sources }| {
+    let run = |MergePlan { kind, sources }: &MergePlan, destination: &Destination| {
         let started = clock();
         let (kind, outputs) = match kind {
             MergeKind::Join => {
-                let joined = join(snapshot.root(), sources, staging)?;
+                let joined = join(snapshot.root(), sources, destination)?;
                 resources.progress.advance(Rewrite::steps(&table.schema, joined.rows));
                 (OperationKind::Merge, vec![joined])
             }
@@ -93,7 +94,7 @@ pub fn execute(
                     cut,
                     lineage: Lineage::of(sources),
                     origin: None,
-                    staging,
+                    destination,
                     resources,
                 };
                 let files = sources
@@ -103,5 +104,8 @@ pub fn execute(
             }
         };
         Ok(Rewritten { kind, inputs: sources.clone(), outputs, started, finished: clock() })
-    })
+    };
+    Ok(Destination::write(staging, |destination| {
+        map_limited(plans, at_once, |plan| run(plan, destination))
+    })?)
 }

@@ -12,7 +12,7 @@ use std::sync::Arc;
 pub use forecast::forecast;
 pub use plan::plan_operations;
 use windrow_catalog::{Catalog, CatalogError, Operation, OperationKind, Rewritten, Snapshot};
-use windrow_extent::{Cut, ExtentError, ExtentFile, Resources, Rewrite, pass_share};
+use windrow_extent::{Cut, Destination, ExtentError, ExtentFile, Resources, Rewrite, pass_share};
 use windrow_model::{ExtentMeta, Lineage, Table, Timestamp, Totals};
 
 type Result<T> = std::result::Result<T, PartitionError>;
@@ -71,16 +71,11 @@ fn run_operation(
     let started = clock();
     let definition = table.definition().expect("only a table with a policy has a backlog");
     let staging = catalog.stage(&table.name)?;
-    let rewrite = Rewrite {
-        table,
-        cut: Cut::Partitions(definition.clone()),
-        lineage: Lineage::of(&sources),
-        origin: None,
-        staging: &staging,
-        resources,
-    };
     let files = sources.iter().map(|extent| Ok(ExtentFile::open(snapshot.root(), extent)?.source));
-    let outputs = rewrite.run(files, |_, _| {})?;
+    let outputs = Destination::write(&staging, |destination| {
+        let (cut, lineage) = (Cut::Partitions(definition.clone()), Lineage::of(&sources));
+        Rewrite { table, cut, lineage, origin: None, destination, resources }.run(files, |_, _| {})
+    })?;
     let kind = OperationKind::Partition;
     let rewritten = Rewritten { kind, inputs: sources, outputs, started, finished: clock() };
     Ok(catalog.swap(staging, table, &[rewritten])?.into_operations())

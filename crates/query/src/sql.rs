@@ -1,5 +1,6 @@
 //! Read-only SQL, in DataFusion's dialect. Names keep their case, as they do in KQL.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, FieldRef, TimeUnit};
@@ -8,12 +9,14 @@ use datafusion::catalog::{
     MemorySchemaProvider, SchemaProvider,
 };
 use datafusion::common::datatype::DataTypeExt;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::execution::{SessionState, SessionStateBuilder};
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::planner::TypePlanner;
+use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 use datafusion::optimizer::OptimizerContext;
 use datafusion::sql::parser::Statement;
-use datafusion::sql::sqlparser::ast;
+use datafusion::sql::sqlparser::ast::{self, VisitMut, VisitorMut};
 use windrow_model::Timestamp;
 
 use crate::provider::{ExtentTable, QueryScope};
@@ -48,10 +51,12 @@ pub(crate) async fn plan(
     now: Timestamp,
 ) -> Result<LogicalPlan> {
     let options = shared.config_options();
-    let statement = shared.sql_to_statement(text, &options.sql_parser.dialect)?;
-    if !matches!(&statement, Statement::Statement(inner) if matches!(**inner, ast::Statement::Query(_)))
-    {
-        return Err(QueryError::ReadOnly);
+    let mut statement = shared.sql_to_statement(text, &options.sql_parser.dialect)?;
+    match &mut statement {
+        Statement::Statement(query) if matches!(**query, ast::Statement::Query(_)) => {
+            let _ = query.visit(&mut NameSubqueries(0));
+        }
+        _ => return Err(QueryError::ReadOnly),
     }
 
     let tables = MemorySchemaProvider::new();
@@ -79,5 +84,45 @@ pub(crate) async fn plan(
     let start = chrono::DateTime::from_timestamp_micros(now.micros()).unwrap_or_default();
     let context = OptimizerContext::new_with_config_options(options.clone())
         .with_query_execution_start_time(start);
-    Ok(state.optimizer().optimize(analyzed, &context, |_, _| {})?)
+    // Before and after, since the optimizer both evaluates lists and makes new ones from `OR`s.
+    let optimized = state.optimizer().optimize(with_both_zeros(analyzed)?, &context, |_, _| {})?;
+    with_both_zeros(optimized)
+}
+
+/// Gives each subquery in `FROM` an alias. Without one, DataFusion drops a subquery whose columns
+/// equal those of the one inside it, even if they are `x + 1 AS x`.
+struct NameSubqueries(usize);
+
+impl VisitorMut for NameSubqueries {
+    type Break = ();
+
+    fn pre_visit_table_factor(&mut self, factor: &mut ast::TableFactor) -> ControlFlow<()> {
+        if let ast::TableFactor::Derived { alias: alias @ None, .. } = factor {
+            self.0 += 1;
+            let name = ast::Ident::new(format!("subquery{}", self.0));
+            *alias = Some(ast::TableAlias { explicit: true, name, columns: Vec::new(), at: None });
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+/// `IN` compares reals by their bits, so a list that has one zero needs the other too.
+fn with_both_zeros(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let complete = |expr: Expr| {
+        let Expr::InList(mut within) = expr else { return Ok(Transformed::no(expr)) };
+        let zeros = [lit(0.0), lit(-0.0)];
+        let missing: Vec<Expr> =
+            zeros.into_iter().filter(|zero| !within.list.contains(zero)).collect();
+        let has_one = missing.len() == 1;
+        within.list.extend(missing.into_iter().filter(|_| has_one));
+        Ok(Transformed::new_transformed(Expr::InList(within), has_one))
+    };
+    let complete_all = |node: LogicalPlan| {
+        let names = NamePreserver::new(&node);
+        node.map_expressions(|expr| {
+            let name = names.save(&expr);
+            Ok(expr.transform_up(complete)?.update_data(|expr| name.restore(expr)))
+        })
+    };
+    Ok(plan.transform_up_with_subqueries(complete_all)?.data)
 }

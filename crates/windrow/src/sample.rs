@@ -118,6 +118,7 @@ impl Default for Sample {
 
 struct Tenant {
     id: String,
+    first_device: u32,
     region: &'static str,
     operations: [u8; OPERATIONS_PER_TENANT],
 }
@@ -203,6 +204,7 @@ impl Sample {
             rand::seq::index::sample_array(random, VERBS.len() * NOUNS.len()).unwrap_or_default();
         Tenant {
             id,
+            first_device: (rank - 1) * DEVICES_PER_TENANT,
             region: pick(random, &REGIONS),
             operations: operations.map(|operation| operation as u8),
         }
@@ -217,15 +219,15 @@ impl Sample {
         let random = &mut self.random(rows.start);
         let owners: Vec<&Tenant> =
             rows.clone().map(|_| &tenants[random.sample(ranks) as usize - 1]).collect();
-        let span = f64::from(self.days) * 86_400e6;
+        let span = f64::from(self.days) * 86_400e3;
         let times = rows.map(|row| {
             let slot = if random.random_bool(self.out_of_order) {
                 random.random_range(0..self.rows)
             } else {
                 row
             };
-            Self::START.micros()
-                + ((slot as f64 + random.random::<f64>()) / self.rows as f64 * (span - 1.0)) as i64
+            let millis = (slot as f64 + random.random::<f64>()) / self.rows as f64 * (span - 1.0);
+            Self::START.micros() + 1_000 * millis as i64
         });
         let times = TimestampMicrosecondArray::from_iter_values(times).with_timezone("UTC");
 
@@ -241,9 +243,8 @@ impl Sample {
         let devices = text(&|out, tenant, random| {
             write!(
                 out,
-                "device-{}-{:03}",
-                &tenant.id[..13],
-                random.random_range(0..DEVICES_PER_TENANT)
+                "dev-{:07}",
+                tenant.first_device + random.random_range(0..DEVICES_PER_TENANT)
             )
         });
         let severities = text(&|out, _, random| out.write_str(weighted(random, &SEVERITIES)));
@@ -263,7 +264,7 @@ impl Sample {
         let bytes =
             Int64Array::from_iter_values(each().map(|_| normal(random, 7.0, 1.2).exp() as i64));
         let temperatures = Float64Array::from_iter_values(
-            each().map(|_| normal(random, 2100.0, 600.0).round() / 100.0),
+            each().map(|_| normal(random, 210.0, 60.0).round() / 10.0),
         );
         let humidities: Float64Array = each()
             .map(|_| {

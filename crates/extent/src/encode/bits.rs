@@ -3,6 +3,8 @@
 
 use arrow::buffer::BooleanBuffer;
 
+use crate::vectorized::vectorized;
+
 fn put_varint(mut value: u64, out: &mut Vec<u8>) {
     while value >= 0x80 {
         out.push(value as u8 | 0x80);
@@ -17,32 +19,32 @@ fn put_zigzag(value: i64, out: &mut Vec<u8>) {
 
 /// Appends 32 values of `width` bits each, lowest bit first.
 fn pack(values: &[u64; 32], width: u32, out: &mut Vec<u8>) {
-    let mut words = [0_u64; 33];
-    let (mut word, mut used, mut index) = (0_u64, 0, 0);
-    for &value in values {
-        word |= value << used;
-        words[index] = word.to_le();
-        used += width;
-        if used >= 64 {
-            used -= 64;
-            index += 1;
-            word = (value >> 1) >> (width - used - 1);
+    /// With the width a constant, this unrolls into shifts with no branch.
+    fn fixed<const WIDTH: usize>(values: &[u64; 32], words: &mut [u64; 33]) {
+        for (index, &value) in values.iter().enumerate() {
+            let (word, shift) = (index * WIDTH / 64, index * WIDTH % 64);
+            words[word] |= value << shift;
+            if shift + WIDTH > 64 {
+                words[word + 1] = value >> (64 - shift);
+            }
         }
     }
-    words[index] = word.to_le();
-    out.extend_from_slice(&bytemuck::cast_slice(&words)[..4 * width as usize]);
-}
-
-/// The bit width for codes into a dictionary of `entries`. It divides a byte or is whole bytes,
-/// because Zstandard models bytes, and then wins back more than the padding costs.
-pub(super) fn code_width(entries: usize) -> u32 {
-    match (entries.max(2) - 1).ilog2() + 1 {
-        bits @ ..=8 => bits.next_power_of_two(),
-        bits => bits.next_multiple_of(8),
+    macro_rules! by_width {
+        ($words:expr, $($width:literal)*) => {
+            match width {
+                $($width => fixed::<$width>(values, $words),)*
+                _ => {}
+            }
+        };
     }
+
+    let mut words = [0; 33];
+    by_width!(&mut words, 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32
+        33 34 35 36 37 38 39 40 41 42 43 44 45 46 47 48 49 50 51 52 53 54 55 56 57 58 59 60 61 62 63 64);
+    out.extend_from_slice(&bytemuck::cast_slice(&words.map(u64::to_le))[..4 * width as usize]);
 }
 
-/// Appends `codes` in the hybrid encoding, with a `width` from [`code_width`].
+/// Appends `codes` of `width` bits in the hybrid encoding.
 pub(super) fn put_codes(codes: &[u32], width: u32, out: &mut Vec<u8>) {
     // A shorter run saves less than the two headers that it costs.
     const SHORTEST_RUN: usize = 32;
@@ -65,38 +67,16 @@ pub(super) fn put_codes(codes: &[u32], width: u32, out: &mut Vec<u8>) {
 
 /// Only the last literals of a page may be other than a multiple of eight, as they are padded.
 fn put_literals(codes: &[u32], width: u32, out: &mut Vec<u8>) {
-    fn within_bytes<const PER_BYTE: usize>(codes: &[u32], out: &mut [u8]) {
-        let byte =
-            |codes: &[u32]| codes.iter().rev().fold(0, |byte, code| byte << (8 / PER_BYTE) | code);
-        let (whole, rest) = codes.as_chunks::<PER_BYTE>();
-        out.iter_mut().zip(whole).for_each(|(out, codes)| *out = byte(codes) as u8);
-        if !rest.is_empty() {
-            out[whole.len()] = byte(rest) as u8;
-        }
-    }
-    fn whole_bytes<const BYTES: usize>(codes: &[u32], out: &mut [u8]) {
-        for (out, code) in out.as_chunks_mut::<BYTES>().0.iter_mut().zip(codes) {
-            out.copy_from_slice(&code.to_le_bytes()[..BYTES]);
-        }
-    }
-
     if codes.is_empty() {
         return;
     }
     let groups = codes.len().div_ceil(8);
     put_varint((groups as u64) << 1 | 1, out);
-    let start = out.len();
-    out.resize(start + groups * width as usize, 0);
-    let out = &mut out[start..];
-    match width {
-        1 => within_bytes::<8>(codes, out),
-        2 => within_bytes::<4>(codes, out),
-        4 => within_bytes::<2>(codes, out),
-        8 => whole_bytes::<1>(codes, out),
-        16 => whole_bytes::<2>(codes, out),
-        24 => whole_bytes::<3>(codes, out),
-        _ => whole_bytes::<4>(codes, out),
-    }
+    let end = out.len() + groups * width as usize;
+    let (whole, rest) = codes.as_chunks::<32>();
+    let last = std::array::from_fn(|index| rest.get(index).copied().unwrap_or(0));
+    whole.iter().chain([&last]).for_each(|codes| pack(&codes.map(u64::from), width, out));
+    out.truncate(end);
 }
 
 /// Appends the definition levels of a flat optional column, behind their length. `validity` is
@@ -118,32 +98,32 @@ pub(super) fn put_levels(rows: usize, validity: Option<&BooleanBuffer>, out: &mu
     out[start..start + 4].copy_from_slice(&length.to_le_bytes());
 }
 
-/// Appends `values` as DELTA_BINARY_PACKED. Differences wrap at 32 bits if `narrow`, as readers of
-/// an INT32 column expect, and otherwise at 64.
-pub(super) fn put_deltas(values: &[i64], narrow: bool, out: &mut Vec<u8>) {
-    const BLOCK: usize = 128;
-    const MINIBLOCK: usize = 32;
-    put_varint(BLOCK as u64, out);
-    put_varint((BLOCK / MINIBLOCK) as u64, out);
-    put_varint(values.len() as u64, out);
-    put_zigzag(values.first().copied().unwrap_or(0), out);
-    let Some(later) = values.get(1..) else { return };
-    for (earlier, later) in values.chunks(BLOCK).zip(later.chunks(BLOCK)) {
-        let mut deltas = [0_i64; BLOCK];
-        for ((delta, earlier), later) in deltas.iter_mut().zip(earlier).zip(later) {
-            let wide = later.wrapping_sub(*earlier);
-            *delta = if narrow { i64::from(wide as i32) } else { wide };
-        }
-        let least = deltas[..later.len()].iter().copied().min().unwrap_or(0);
-        deltas[later.len()..].fill(least);
-        put_zigzag(least, out);
-        let widths = out.len();
-        out.extend_from_slice(&[0; BLOCK / MINIBLOCK]);
-        for (index, deltas) in deltas.as_chunks::<MINIBLOCK>().0.iter().enumerate() {
-            let excess = deltas.map(|delta| delta.wrapping_sub(least) as u64);
-            let width = 64 - excess.iter().fold(0, |all, bits| all | bits).leading_zeros();
-            out[widths + index] = width as u8;
-            if width > 0 {
+vectorized! {
+    /// Appends `values` as DELTA_BINARY_PACKED. Differences wrap at 32 bits if `narrow`, as readers of
+    /// an INT32 column expect, and otherwise at 64.
+    pub(super) fn put_deltas(values: &[i64], narrow: bool, out: &mut Vec<u8>) {
+        const BLOCK: usize = 128;
+        const MINIBLOCK: usize = 32;
+        put_varint(BLOCK as u64, out);
+        put_varint((BLOCK / MINIBLOCK) as u64, out);
+        put_varint(values.len() as u64, out);
+        put_zigzag(values.first().copied().unwrap_or(0), out);
+        let Some(later) = values.get(1..) else { return };
+        for (earlier, later) in values.chunks(BLOCK).zip(later.chunks(BLOCK)) {
+            let mut deltas = [0_i64; BLOCK];
+            for ((delta, earlier), later) in deltas.iter_mut().zip(earlier).zip(later) {
+                let wide = later.wrapping_sub(*earlier);
+                *delta = if narrow { i64::from(wide as i32) } else { wide };
+            }
+            let least = deltas[..later.len()].iter().copied().min().unwrap_or(0);
+            deltas[later.len()..].fill(least);
+            put_zigzag(least, out);
+            let widths = out.len();
+            out.extend_from_slice(&[0; BLOCK / MINIBLOCK]);
+            for (index, deltas) in deltas.as_chunks::<MINIBLOCK>().0.iter().enumerate() {
+                let excess = deltas.map(|delta| delta.wrapping_sub(least) as u64);
+                let width = 64 - excess.iter().fold(0, |all, bits| all | bits).leading_zeros();
+                out[widths + index] = width as u8;
                 pack(&excess, width, out);
             }
         }

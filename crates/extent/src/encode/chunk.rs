@@ -16,7 +16,7 @@ use parquet::schema::types::ColumnDescPtr;
 
 use super::{Chunk, PAGE_ROWS, bits};
 
-/// Higher levels make text a tenth smaller and loading half as fast.
+/// Compression is the largest cost of a load, and higher levels gain little on pages this small.
 pub(super) const ZSTD_LEVEL: i32 = 1;
 
 thread_local! {
@@ -26,7 +26,12 @@ thread_local! {
 fn compress(bytes: &[u8]) -> std::io::Result<Vec<u8>> {
     COMPRESSOR.with_borrow_mut(|compressor| match compressor {
         Some(compressor) => compressor.compress(bytes),
-        None => compressor.insert(zstd::bulk::Compressor::new(ZSTD_LEVEL)?).compress(bytes),
+        None => {
+            let compressor = compressor.insert(zstd::bulk::Compressor::new(ZSTD_LEVEL)?);
+            // Fewer, longer matches make log text both smaller and faster to write and read.
+            compressor.set_parameter(zstd::zstd_safe::CParameter::MinMatch(7))?;
+            compressor.compress(bytes)
+        }
     })
 }
 
@@ -49,8 +54,25 @@ pub(super) trait PageValues {
     fn put(&mut self, values: Range<usize>, page: &mut Vec<u8>) -> PageBounds;
 }
 
-pub(super) fn put_codes(codes: &[u32], entries: usize, page: &mut Vec<u8>) {
-    let width = bits::code_width(entries);
+/// The bit width for `codes` into a dictionary of `entries`. Zstandard models bytes, so a width
+/// that divides a byte wins back more than its padding. Whole bytes above that do so only if the
+/// codes are uneven or clustered, which a page from the middle shows.
+pub(super) fn code_width(codes: &[u32], entries: usize) -> u32 {
+    let exact = (entries.max(2) - 1).ilog2() + 1;
+    let padded = exact.next_multiple_of(8);
+    let pays = |sample: &[u32]| {
+        let mut page = Vec::new();
+        bits::put_codes(sample, padded, &mut page);
+        compress(&page).is_ok_and(|shrunk| shrunk.len() * 8 < sample.len() * exact as usize / 8 * 7)
+    };
+    match codes[codes.len() / 2..].get(..PAGE_ROWS) {
+        _ if exact <= 8 => exact.next_power_of_two(),
+        Some(sample) if padded > exact && pays(sample) => padded,
+        _ => exact,
+    }
+}
+
+pub(super) fn put_codes(codes: &[u32], width: u32, page: &mut Vec<u8>) {
     page.push(width as u8);
     bits::put_codes(codes, width, page);
 }

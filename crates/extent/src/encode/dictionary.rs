@@ -27,56 +27,96 @@ impl Limit {
         Self { entries, judged_from: (rows / 32).max(1024) }
     }
 
-    fn is_exceeded(self, entries: usize, row: usize) -> bool {
-        entries > self.entries || (row >= self.judged_from && entries > row / 4 * 3)
+    pub(crate) fn entries(entries: usize) -> Self {
+        Self { entries, ..Self::NONE }
+    }
+
+    pub(crate) fn allows(self, entries: usize) -> bool {
+        entries <= self.entries
     }
 }
 
+pub(crate) struct Builder<T> {
+    built: Dictionary<T>,
+    limit: Limit,
+    state: RandomState,
+    table: HashTable<(T, u32)>,
+    /// Recent tokens and their codes, by the top bits of the token's hash.
+    cache: Vec<(u64, u32)>,
+}
+
+const VACANT: u32 = u32::MAX;
+
 impl<T: Copy + Eq + Hash> Dictionary<T> {
-    /// Codes the `value` of each of `items`, or returns `None` once past `limit`.
-    ///
-    /// `token` is a number that is cheaper to get than the value, where there is one. Items with
-    /// the same token must have the same value. A small cache of tokens then answers most items
-    /// without hashing or comparing values.
-    #[inline]
+    pub(crate) fn builder(rows: usize, limit: Limit) -> Builder<T> {
+        Builder {
+            built: Self { entries: Vec::new(), codes: Vec::with_capacity(rows) },
+            limit,
+            state: RandomState::default(),
+            table: HashTable::new(),
+            cache: vec![(0, VACANT); (rows / 4).clamp(16, 1 << 13).next_power_of_two()],
+        }
+    }
+
+    /// See [`Builder::extend`].
     pub(crate) fn build<I: Copy>(
         items: &[I],
         limit: Limit,
         token: impl Fn(I) -> Option<u64>,
         value: impl Fn(I) -> T,
     ) -> Option<Self> {
-        const VACANT: u32 = u32::MAX;
-        let slots = (items.len() / 4).clamp(16, 1 << 14).next_power_of_two();
-        let shift = 64 - slots.ilog2();
-        let mut cache = vec![(0_u64, VACANT); slots];
-        let (state, mut table, mut entries) =
-            (RandomState::default(), HashTable::new(), Vec::new());
-        let mut look_up = |value: T, row: usize| {
+        let mut builder = Self::builder(items.len(), limit);
+        items.chunks(1024).try_for_each(|items| builder.extend(items, &token, &value))?;
+        Some(builder.finish())
+    }
+}
+
+impl<T: Copy + Eq + Hash> Builder<T> {
+    /// Codes the `value` of each of `items`, or returns `None` once past the limit.
+    ///
+    /// `token` is a number that is cheaper to get than the value, where there is one. Items with
+    /// the same token must have the same value. A small cache of tokens then answers most items
+    /// without hashing or comparing values.
+    #[inline]
+    pub(crate) fn extend<I: Copy>(
+        &mut self,
+        items: &[I],
+        token: impl Fn(I) -> Option<u64>,
+        value: impl Fn(I) -> T,
+    ) -> Option<()> {
+        let Self { built: Dictionary { entries, codes }, limit, state, table, cache } = self;
+        let mut look_up = |value: T| {
             let hash = state.hash_one(value);
-            if let Some(&code) = table.find(hash, |&code: &u32| entries[code as usize] == value) {
-                return Some(code);
-            }
-            let code = entries.len() as u32;
-            entries.push(value);
-            table.insert_unique(hash, code, |&code| state.hash_one(entries[code as usize]));
-            (!limit.is_exceeded(entries.len(), row)).then_some(code)
+            table.find(hash, |(known, _)| *known == value).map(|(_, code)| *code).unwrap_or_else(
+                || {
+                    entries.push(value);
+                    table
+                        .insert_unique(hash, (value, entries.len() as u32 - 1), |(known, _)| {
+                            state.hash_one(known)
+                        })
+                        .get()
+                        .1
+                },
+            )
         };
-        let mut codes = vec![0; items.len()];
-        for (row, (&item, code)) in items.iter().zip(&mut codes).enumerate() {
-            *code = match token(item) {
-                Some(token) => {
-                    // Fibonacci hashing, which spreads both neighbouring codes and the bits of reals.
-                    let slot =
-                        &mut cache[(token.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> shift) as usize];
-                    if slot.0 != token || slot.1 == VACANT {
-                        *slot = (token, look_up(value(item), row)?);
-                    }
-                    slot.1
-                }
-                None => look_up(value(item), row)?,
-            };
-        }
-        Some(Self { entries, codes })
+        let shift = 64 - cache.len().ilog2();
+        codes.extend(items.iter().map(|&item| {
+            let Some(token) = token(item) else { return look_up(value(item)) };
+            // Fibonacci hashing, after a fold that lets the high bits of a real count.
+            let slot = &mut cache
+                [((token ^ token >> 32).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> shift) as usize];
+            if slot.0 != token || slot.1 == VACANT {
+                *slot = (token, look_up(value(item)));
+            }
+            slot.1
+        }));
+        let is_nearly_distinct =
+            codes.len() >= limit.judged_from && entries.len() > codes.len() / 4 * 3;
+        (limit.allows(entries.len()) && !is_nearly_distinct).then_some(())
+    }
+
+    pub(crate) fn finish(self) -> Dictionary<T> {
+        self.built
     }
 }
 

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{Array, ArrayRef, RecordBatch};
+use arrow::compute::interleave;
 use arrow::datatypes::Schema;
 use bytes::Bytes;
 use parquet::arrow::ArrowWriter;
@@ -14,12 +15,12 @@ use windrow_model::ColumnStats;
 use super::chunk::ZSTD_LEVEL;
 use super::{Encoded, PAGE_ROWS, Target};
 use crate::Result;
-use crate::layout::column::{DecodedColumn, Row};
+use crate::layout::column::Row;
 use crate::stats::stats_of;
 use crate::write::chunks_of;
 
 /// Writes the column as a file of its own in memory, and takes the chunks out of that.
-pub(super) fn encode(target: &Target, column: &DecodedColumn, rows: &[Row]) -> Result<Encoded> {
+pub(super) fn encode(target: &Target, blocks: &[ArrayRef], rows: &[Row]) -> Result<Encoded> {
     let schema = Arc::new(Schema::new(vec![target.column.field()]));
     let properties = WriterProperties::builder()
         .set_compression(Compression::ZSTD(ZstdLevel::try_new(ZSTD_LEVEL)?))
@@ -30,9 +31,11 @@ pub(super) fn encode(target: &Target, column: &DecodedColumn, rows: &[Row]) -> R
         ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
     let mut file = Vec::new();
     let mut writer = ArrowWriter::try_new_with_options(&mut file, schema.clone(), options)?;
+    let blocks: Vec<&dyn Array> = blocks.iter().map(AsRef::as_ref).collect();
     let mut stats = ColumnStats::default();
     for rows in rows.chunks(PAGE_ROWS) {
-        let array = column.gather(rows)?;
+        let places: Vec<_> = rows.iter().map(|row| (row.block(), row.place())).collect();
+        let array = interleave(&blocks, &places)?;
         stats = stats.union(stats_of(&array, &target.column.kind)?);
         writer.write(&RecordBatch::try_new(schema.clone(), vec![array])?)?;
     }

@@ -52,7 +52,7 @@ pub(crate) fn column(target: &Target, column: &DecodedColumn, rows: &[Row]) -> R
         Values::Narrow(blocks) => numbers(&|rows| gather_numbers(blocks, rows)),
         Values::Wide(blocks) => numbers(&|rows| gather_numbers(blocks, rows)),
         Values::Text(blocks) => text::encode(target, blocks, &column.present(rows), rows.len()),
-        Values::Other => library::encode(target, column, rows),
+        Values::Other(blocks) => library::encode(target, blocks, rows),
     }
 }
 

@@ -8,10 +8,11 @@ use parquet::basic::Encoding;
 use parquet::file::statistics::Statistics;
 use windrow_model::{ColumnStats, ColumnType, TimeUnit, Value};
 
-use super::chunk::{ChunkWriter, PageBounds, PageValues, put_codes};
+use super::chunk::{ChunkWriter, PageBounds, PageValues, code_width, put_codes};
 use super::dictionary::{Dictionary, Limit};
 use super::{Encoded, Target, bits};
 use crate::Result;
+use crate::vectorized::{integer_range, vectorized};
 
 /// With more distinct integers than this, codes are about as wide as deltas.
 const MOST_CODED_INTEGERS: usize = 2048;
@@ -32,23 +33,31 @@ impl Physical {
         if self == Self::Int32 { 4 } else { 8 }
     }
 
-    /// Maps a real's bits to an integer that sorts as the real does, with NaNs at both ends, and
-    /// maps that back again. Integers stay as they are.
-    #[inline]
-    fn sortable(self, value: i64) -> i64 {
-        if self == Self::Double { value ^ ((value >> 63) as u64 >> 1) as i64 } else { value }
-    }
-
     /// The bounds as Parquet wants them: a zero is negative below and positive above.
-    fn bounds(self, values: impl Iterator<Item = i64>) -> Option<(i64, i64)> {
-        let (min, max) = values
-            .map(|value| self.sortable(value))
-            .fold((i64::MAX, i64::MIN), |(min, max), value| (min.min(value), max.max(value)));
-        let signed = |bound: i64, zero: f64| match self.sortable(bound) {
-            bits if self == Self::Double && real(bits) == 0.0 => zero.to_bits() as i64,
-            value => value,
+    fn bounds(self, values: &[i64]) -> Option<(i64, i64)> {
+        if self != Self::Double {
+            return Some(integer_range(values)).filter(|(min, max)| min <= max);
+        }
+        let signed = |bound: i64, zero: f64| match sortable(bound) {
+            bits if real(bits) == 0.0 => zero.to_bits() as i64,
+            bits => bits,
         };
+        let (min, max) = sortable_range(values);
         (min <= max).then(|| (signed(min, -0.0), signed(max, 0.0)))
+    }
+}
+
+/// Maps a real's bits to an integer that sorts as the real does, with NaNs at both ends, and maps
+/// that back again.
+#[inline]
+fn sortable(bits: i64) -> i64 {
+    bits ^ ((bits >> 63) as u64 >> 1) as i64
+}
+
+vectorized! {
+    fn sortable_range(reals: &[i64]) -> (i64, i64) {
+        let values = reals.iter().map(|&bits| sortable(bits));
+        values.fold((i64::MAX, i64::MIN), |(min, max), value| (min.min(value), max.max(value)))
     }
 }
 
@@ -60,6 +69,7 @@ struct Numbers<'a> {
     physical: Physical,
     values: &'a [i64],
     dictionary: Option<Dictionary<i64>>,
+    code_width: u32,
     page_bounds: Vec<i64>,
 }
 
@@ -84,13 +94,13 @@ impl PageValues for Numbers<'_> {
     fn put(&mut self, range: Range<usize>, page: &mut Vec<u8>) -> PageBounds {
         let values = &self.values[range.clone()];
         match (&self.dictionary, self.physical) {
-            (Some(coded), _) => put_codes(&coded.codes[range], coded.entries.len(), page),
+            (Some(coded), _) => put_codes(&coded.codes[range], self.code_width, page),
             (None, Physical::Double) => {
                 page.extend(values.iter().flat_map(|bits| bits.to_le_bytes()))
             }
             (None, physical) => bits::put_deltas(values, physical == Physical::Int32, page),
         }
-        let (min, max) = self.physical.bounds(values.iter().copied())?;
+        let (min, max) = self.physical.bounds(values)?;
         self.page_bounds.extend([min, max]);
         Some((self.physical.plain(min), self.physical.plain(max)))
     }
@@ -119,13 +129,16 @@ pub(super) fn encode(
             Dictionary::build(values, limit, |value| Some(value as u64), |value| value)
         }
     };
-    let mut numbers = Numbers { physical, values, dictionary, page_bounds: Vec::new() };
+    let code_width =
+        dictionary.as_ref().map_or(0, |coded| code_width(&coded.codes, coded.entries.len()));
+    let mut numbers = Numbers { physical, values, dictionary, code_width, page_bounds: Vec::new() };
     let chunk = ChunkWriter::write(&target.leaves[0], &mut numbers, rows, validity)?;
 
     let is_nan = |value: &i64| physical == Physical::Double && real(*value).is_nan();
     let has_nan = numbers.page_bounds.iter().any(is_nan);
     let candidates = if has_nan { values } else { &numbers.page_bounds };
-    let bounds = physical.bounds(candidates.iter().copied().filter(|value| !is_nan(value)));
+    let bounds = physical
+        .bounds(&candidates.iter().copied().filter(|value| !is_nan(value)).collect::<Vec<_>>());
     let nulls = (rows - values.len()) as u64;
     let (min, max) = bounds.unzip();
     let statistics = match physical {

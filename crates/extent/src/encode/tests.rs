@@ -17,7 +17,7 @@ use proptest::test_runner::RngSeed;
 use windrow_model::{Column, ColumnStats, ColumnType, Schema, TimeUnit};
 
 use super::{Encoded, Target, library};
-use crate::layout::column::{DecodedColumn, Row};
+use crate::layout::column::{Block, DecodedColumn, Row};
 use crate::write::FileFormat;
 
 fn read_back(target: &Target, encoded: Encoded) -> (ArrayRef, ColumnStats) {
@@ -41,12 +41,17 @@ fn check(kind: ColumnType, plain: ArrayRef, fast: &ArrayRef) {
     let format = FileFormat::new(&schema, &[]).unwrap();
     let target = &format.targets[0];
     let rows: Vec<Row> = (0..plain.len()).map(|row| Row::new(row / 1000, row % 1000)).collect();
-    let decoded = |array: &ArrayRef| {
-        let block = |start| array.slice(start, 1000.min(array.len() - start));
-        DecodedColumn::new(&kind, (0..array.len()).step_by(1000).map(block).collect())
+    let blocks = |array: &ArrayRef| -> Vec<ArrayRef> {
+        (0..array.len())
+            .step_by(1000)
+            .map(|start| array.slice(start, 1000.min(array.len() - start)))
+            .collect()
     };
-    let ours = read_back(target, super::column(target, &decoded(fast), &rows).unwrap());
-    let theirs = read_back(target, library::encode(target, &decoded(&plain), &rows).unwrap());
+    let decoded = DecodedColumn::new(
+        blocks(fast).iter().map(|array| Block::new(&kind, array, None).unwrap()),
+    );
+    let ours = read_back(target, super::column(target, &decoded, &rows).unwrap());
+    let theirs = read_back(target, library::encode(target, &blocks(&plain), &rows).unwrap());
     assert_eq!(&ours.0, &plain);
     assert_eq!(ours, theirs);
 }

@@ -2,21 +2,26 @@
 
 use std::ops::Range;
 
-use arrow::array::{Array, ArrayRef, AsArray, UInt16Array};
-use arrow::compute::take;
+use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Int32Type, TimeUnit};
 use hashbrown::HashMap;
-use windrow_model::{HashKey, KeyDefinition, PartitionValue, RangeKey, RangeValue, Timestamp};
+use windrow_model::{
+    Column, HashKey, KeyDefinition, PartitionValue, RangeKey, RangeValue, Timestamp,
+};
 
-use super::column::numbers;
+use super::column::{Block, numbers};
 use super::order::stable_order;
 use crate::Result;
 
-/// How to reorder a block so that each partition's rows are adjacent, and still in arrival order.
+/// A quarter of a block's rows, so that counting them stays cheap.
+const CLUSTERS: u32 = 1 << 14;
+
+/// How to reorder a block so that each partition's rows are adjacent. A key's rows stay in arrival
+/// order.
 #[derive(Default)]
 pub(super) struct Split {
     /// `None` if they are already.
-    order: Option<UInt16Array>,
+    order: Option<Vec<u16>>,
     /// Each partition's rows after that.
     pub(super) parts: Vec<(PartitionValue, Range<u32>)>,
 }
@@ -26,17 +31,14 @@ impl Split {
         Self { order: None, parts: vec![(value, 0..rows as u32)] }
     }
 
-    pub(super) fn apply(&self, block: ArrayRef) -> Result<ArrayRef> {
-        Ok(match &self.order {
-            Some(order) => take(&block, order, None)?,
-            None => block,
-        })
+    pub(super) fn apply(&self, column: &Column, array: &ArrayRef) -> Result<Block> {
+        Block::new(&column.kind, array, self.order.as_deref())
     }
 }
 
 pub(super) struct Assigner<'a> {
     definition: &'a KeyDefinition,
-    /// The dictionary last seen, and the partition of each of its entries.
+    /// The dictionary last seen, and the bucket of each of its entries.
     hashed: Option<(ArrayRef, Vec<u32>)>,
 }
 
@@ -53,28 +55,30 @@ impl<'a> Assigner<'a> {
             Some((key, array)) => self.hash(key, array),
             None => vec![0; rows],
         };
-        let count = hash.as_ref().map_or(1, |key| key.count);
+        let (count, bits) = hash.as_ref().map_or((1, 0), |key| (key.count, cluster_bits(key)));
         let ranges = range
             .as_ref()
             .zip(times)
-            .map(|(key, array)| add_ranges(key, array, count, &mut buckets));
+            .map(|(key, array)| add_ranges(key, array, count << bits, &mut buckets));
 
         let order = stable_order(&buckets);
-        if let Some(order) = &order {
-            buckets = order.iter().map(|&row| buckets[row as usize]).collect();
-        }
-        let mut end = 0;
-        let parts = buckets.chunk_by(|a, b| a == b).map(|part| {
+        let partition_at = |place: u32| {
+            buckets[order.as_ref().map_or(place, |order| order[place as usize]) as usize] >> bits
+        };
+        let (mut parts, mut start) = (Vec::new(), 0);
+        while start < rows as u32 {
+            let partition = partition_at(start);
+            let end = (start..rows as u32)
+                .find(|&place| partition_at(place) != partition)
+                .unwrap_or(rows as u32);
             let value = PartitionValue {
-                hash: hash.is_some().then_some(part[0] % count),
-                range: ranges.as_ref().map(|ranges| ranges[(part[0] / count) as usize]),
+                hash: hash.is_some().then_some(partition % count),
+                range: ranges.as_ref().map(|ranges| ranges[(partition / count) as usize]),
             };
-            end += part.len() as u32;
-            (value, end - part.len() as u32..end)
-        });
-        let order =
-            order.map(|order| UInt16Array::from_iter_values(order.iter().map(|&row| row as u16)));
-        Split { order, parts: parts.collect() }
+            parts.push((value, start..end));
+            start = end;
+        }
+        Split { order: order.map(|order| order.iter().map(|&row| row as u16).collect()), parts }
     }
 
     fn hash(&mut self, key: &HashKey, array: &ArrayRef) -> Vec<u32> {
@@ -95,22 +99,37 @@ impl<'a> Assigner<'a> {
             None => hash_each(key, array),
         };
         if let Some(nulls) = array.nulls().filter(|nulls| nulls.null_count() > 0) {
-            let of_null = key.of_null();
+            let of_null = bucket(key, cluster_bits(key), b"");
             (!nulls.inner()).set_indices().for_each(|row| partitions[row] = of_null);
         }
         partitions
     }
 }
 
+/// Each partition is divided into `2^bits` clusters by more of the hash. That brings a key's rows
+/// together within each block, so that an extent gathers them in stretches and not one by one.
+fn cluster_bits(key: &HashKey) -> u32 {
+    (CLUSTERS / key.count).max(1).ilog2()
+}
+
+/// A key's partition in the upper bits, and its cluster in the lower.
+#[inline]
+fn bucket(key: &HashKey, bits: u32, bytes: &[u8]) -> u32 {
+    let (partition, spare) = key.locate(bytes);
+    partition << bits | spare & ((1 << bits) - 1)
+}
+
 fn hash_each(key: &HashKey, array: &ArrayRef) -> Vec<u32> {
+    let bits = cluster_bits(key);
+    let of_text = |text: &[u8]| bucket(key, bits, text);
+    let of_integer = |integer: i64| of_text(&integer.to_le_bytes());
     match array.data_type() {
-        DataType::Int32 => {
-            numbers::<i32>(array).iter().map(|&n| key.of_integer(n.into())).collect()
-        }
-        DataType::Int64 => numbers::<i64>(array).iter().map(|&n| key.of_integer(n)).collect(),
+        DataType::Int32 => numbers::<i32>(array).iter().map(|&n| of_integer(n.into())).collect(),
+        DataType::Int64 => numbers::<i64>(array).iter().map(|&n| of_integer(n)).collect(),
+        DataType::Utf8View => array.as_string_view().bytes_iter().map(of_text).collect(),
         _ => {
             let text = array.as_string::<i32>();
-            (0..text.len()).map(|row| key.of_text(text.value(row).as_bytes())).collect()
+            (0..text.len()).map(|row| of_text(text.value(row).as_bytes())).collect()
         }
     }
 }

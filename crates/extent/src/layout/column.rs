@@ -2,14 +2,15 @@
 
 use std::borrow::Cow;
 
-use arrow::array::{Array, ArrayRef, AsArray, StringArray};
-use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, ScalarBuffer};
-use arrow::compute::interleave;
-use arrow::datatypes::{ArrowNativeType, Int32Type};
+use arrow::array::{Array, ArrayRef, UInt32Array};
+use arrow::buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
+use arrow::compute::take;
+use arrow::datatypes::ArrowNativeType;
+use arrow::error::ArrowError;
 use windrow_model::ColumnType;
 
+use super::text::{TextBlock, TextColumn};
 use crate::Result;
-use crate::encode::dictionary::{Dictionary, Limit};
 
 /// A row of a pass: its block in the upper 16 bits, and its place there in the lower.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
@@ -22,30 +23,91 @@ impl Row {
     }
 
     #[inline]
-    fn block(self) -> usize {
+    pub(crate) fn block(self) -> usize {
         (self.0 >> 16) as usize
     }
 
     #[inline]
-    fn place(self) -> usize {
+    pub(crate) fn place(self) -> usize {
         (self.0 & 0xFFFF) as usize
     }
 }
 
+/// Adjacent rows of one column, reordered by partition.
+pub(crate) struct Block {
+    nulls: Option<NullBuffer>,
+    values: BlockValues,
+}
+
+enum BlockValues {
+    Narrow(ScalarBuffer<i32>),
+    Wide(ScalarBuffer<i64>),
+    Text(TextBlock),
+    Other(ArrayRef),
+}
+
+impl Block {
+    /// The rows of `array` at the places in `order`, or as they are.
+    pub(crate) fn new(kind: &ColumnType, array: &ArrayRef, order: Option<&[u16]>) -> Result<Self> {
+        use ColumnType::{Datetime, Int, Long, Real, Timespan};
+        let values = match kind {
+            Int => BlockValues::Narrow(reordered(&numbers(array), order)),
+            Long | Real | Datetime(_) | Timespan(_) => {
+                BlockValues::Wide(reordered(&numbers(array), order))
+            }
+            text if text.is_text() => BlockValues::Text(
+                TextBlock::new(array, order).ok_or(ArrowError::OffsetOverflowError(array.len()))?,
+            ),
+            _ => return Self::of_any_kind(array, order),
+        };
+        let nulls = array.nulls().filter(|nulls| nulls.null_count() > 0).map(|nulls| match order {
+            Some(order) => {
+                BooleanBuffer::collect_bool(order.len(), |row| nulls.is_valid(order[row].into()))
+                    .into()
+            }
+            None => nulls.clone(),
+        });
+        Ok(Self { nulls, values })
+    }
+
+    /// A block for the library's encoder, which keeps its nulls in the array.
+    fn of_any_kind(array: &ArrayRef, order: Option<&[u16]>) -> Result<Self> {
+        let places = order
+            .map(|order| UInt32Array::from_iter_values(order.iter().map(|&place| place.into())));
+        let array =
+            places.map_or_else(|| Ok(array.clone()), |places| take(array, &places, None))?;
+        Ok(Self { nulls: None, values: BlockValues::Other(array) })
+    }
+}
+
+/// The values of a fixed-width array, whatever its logical type.
+pub(super) fn numbers<T: ArrowNativeType>(array: &ArrayRef) -> ScalarBuffer<T> {
+    let data = array.to_data();
+    ScalarBuffer::new(data.buffers()[0].clone(), data.offset(), data.len())
+}
+
+pub(super) fn reordered<T: ArrowNativeType>(
+    values: &ScalarBuffer<T>,
+    order: Option<&[u16]>,
+) -> ScalarBuffer<T> {
+    let pick = |order: &[u16]| {
+        order.iter().map(|&place| values[usize::from(place)]).collect::<Vec<T>>().into()
+    };
+    order.map_or_else(|| values.clone(), pick)
+}
+
 pub(crate) struct DecodedColumn {
-    blocks: Vec<ArrayRef>,
     /// Empty if no block has a null.
     nulls: Vec<Option<NullBuffer>>,
     pub(crate) values: Values,
 }
 
-/// Direct access to the kinds of column that have a fast encoder.
 pub(crate) enum Values {
     Narrow(Vec<ScalarBuffer<i32>>),
     /// Longs and times, and reals as their bits.
     Wide(Vec<ScalarBuffer<i64>>),
-    Text(TextBlocks),
-    Other,
+    Text(TextColumn),
+    Other(Vec<ArrayRef>),
 }
 
 /// The rows of an extent that have a value in some column.
@@ -56,21 +118,29 @@ pub(crate) struct Present<'a> {
 }
 
 impl DecodedColumn {
-    pub(crate) fn new(kind: &ColumnType, blocks: Vec<ArrayRef>) -> Self {
-        use ColumnType::{Datetime, Int, Long, Real, Timespan};
-        let values = match kind {
-            Int => Values::Narrow(blocks.iter().map(numbers).collect()),
-            Long | Real | Datetime(_) | Timespan(_) => {
-                Values::Wide(blocks.iter().map(numbers).collect())
+    /// `blocks` are all of one kind.
+    pub(crate) fn new(blocks: impl IntoIterator<Item = Block>) -> Self {
+        let (mut nulls, mut narrow, mut wide, mut text, mut other) =
+            (vec![], vec![], vec![], vec![], vec![]);
+        for block in blocks {
+            nulls.push(block.nulls);
+            match block.values {
+                BlockValues::Narrow(values) => narrow.push(values),
+                BlockValues::Wide(values) => wide.push(values),
+                BlockValues::Text(values) => text.push(values),
+                BlockValues::Other(values) => other.push(values),
             }
-            text if text.is_text() => Values::Text(TextBlocks::new(&blocks)),
-            _ => Values::Other,
-        };
-        let mut nulls = Vec::new();
-        if blocks.iter().any(|block| block.null_count() > 0) {
-            nulls.extend(blocks.iter().map(|block| block.nulls().cloned()));
         }
-        Self { blocks, nulls, values }
+        let values = match () {
+            () if !narrow.is_empty() => Values::Narrow(narrow),
+            () if !wide.is_empty() => Values::Wide(wide),
+            () if !text.is_empty() => Values::Text(TextColumn::new(text)),
+            () => Values::Other(other),
+        };
+        if nulls.iter().all(Option::is_none) {
+            nulls.clear();
+        }
+        Self { nulls, values }
     }
 
     pub(crate) fn present<'a>(&self, rows: &'a [Row]) -> Present<'a> {
@@ -89,19 +159,6 @@ impl DecodedColumn {
         present.truncate(count);
         Present { rows: Cow::Owned(present), validity: (count < rows.len()).then_some(validity) }
     }
-
-    /// `rows` as one array, for any kind of column.
-    pub(crate) fn gather(&self, rows: &[Row]) -> Result<ArrayRef> {
-        let blocks: Vec<&dyn Array> = self.blocks.iter().map(AsRef::as_ref).collect();
-        let places: Vec<_> = rows.iter().map(|row| (row.block(), row.place())).collect();
-        Ok(interleave(&blocks, &places)?)
-    }
-}
-
-/// The values of a fixed-width array, whatever its logical type.
-pub(super) fn numbers<T: ArrowNativeType>(array: &ArrayRef) -> ScalarBuffer<T> {
-    let data = array.to_data();
-    ScalarBuffer::new(data.buffers()[0].clone(), data.offset(), data.len())
 }
 
 pub(crate) fn gather_numbers<T: ArrowNativeType + Into<i64>>(
@@ -109,56 +166,4 @@ pub(crate) fn gather_numbers<T: ArrowNativeType + Into<i64>>(
     rows: &[Row],
 ) -> Vec<i64> {
     rows.iter().map(|row| blocks[row.block()][row.place()].into()).collect()
-}
-
-pub(crate) struct TextBlocks(Vec<TextBlock>);
-
-struct TextBlock {
-    /// The dictionary's if there are codes, and otherwise the rows' own.
-    offsets: ScalarBuffer<i32>,
-    bytes: Buffer,
-    codes: Option<ScalarBuffer<i32>>,
-    /// Added to a code, it numbers the entries of all of the column's dictionaries as one.
-    first_entry: u64,
-}
-
-impl TextBlock {
-    #[inline]
-    fn entry(&self, index: usize) -> &[u8] {
-        &self.bytes[self.offsets[index] as usize..self.offsets[index + 1] as usize]
-    }
-}
-
-impl TextBlocks {
-    fn new(arrays: &[ArrayRef]) -> Self {
-        let mut blocks: Vec<TextBlock> = Vec::with_capacity(arrays.len());
-        for array in arrays {
-            let coded = array.as_dictionary_opt::<Int32Type>();
-            let strings: &StringArray = coded.map_or(array, |coded| coded.values()).as_string();
-            let offsets = strings.offsets().inner().clone();
-            let first_entry = blocks.last().map_or(0, |last| {
-                let is_same = last.offsets.ptr_eq(&offsets) && last.bytes.ptr_eq(strings.values());
-                last.first_entry + if is_same { 0 } else { last.offsets.len() as u64 }
-            });
-            let codes = coded.map(|coded| coded.keys().values().clone());
-            blocks.push(TextBlock { offsets, bytes: strings.values().clone(), codes, first_entry });
-        }
-        Self(blocks)
-    }
-
-    #[inline]
-    pub(crate) fn get(&self, row: Row) -> &[u8] {
-        let block = &self.0[row.block()];
-        block.entry(block.codes.as_ref().map_or(row.place(), |codes| codes[row.place()] as usize))
-    }
-
-    /// The distinct values of `rows`, none of which is null, in ascending order. Where the source
-    /// has a dictionary, only its entries are hashed and not each row.
-    pub(crate) fn dictionary(&self, rows: &[Row], limit: Limit) -> Option<Dictionary<&[u8]>> {
-        let entry = |row: Row| {
-            let block = &self.0[row.block()];
-            Some(block.first_entry + block.codes.as_ref()?[row.place()] as u64)
-        };
-        Dictionary::build(rows, limit, entry, |row| self.get(row)).map(Dictionary::sorted)
-    }
 }

@@ -12,20 +12,20 @@ pub(crate) mod column;
 mod order;
 mod pass;
 mod plan;
+pub(crate) mod text;
 mod waves;
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use rayon::prelude::*;
-use windrow_catalog::Staging;
 use windrow_model::{ExtentMeta, KeyDefinition, Lineage, OriginId, Partition, Schema, Table};
 
 use self::pass::Passes;
 pub use self::pass::{pass_share, rebuild_memory};
 use self::plan::Plan;
 use crate::write::FileFormat;
-use crate::{ParquetSource, Resources, Result};
+use crate::{Destination, ParquetSource, Resources, Result};
 
 /// Which rows share an extent.
 #[derive(Clone)]
@@ -56,7 +56,7 @@ pub struct Rewrite<'a> {
     pub lineage: Lineage,
     /// For rows that are being loaded. Rows from extents keep their own.
     pub origin: Option<OriginId>,
-    pub staging: &'a Staging,
+    pub destination: &'a Destination<'a>,
     pub resources: Resources<'a>,
 }
 
@@ -66,7 +66,7 @@ impl Rewrite<'_> {
         rows * (schema.columns.len() as u64 + 1)
     }
 
-    /// Writes and syncs the extents. Sources are opened only as the passes reach them. Before a
+    /// Writes the extents. Sources are opened only as the passes reach them. Before a
     /// pass writes, `planned` hears how many rows it has and how many extents it will make.
     pub fn run(
         &self,

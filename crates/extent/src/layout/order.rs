@@ -52,7 +52,7 @@ pub(super) fn sort_rows(rows: &mut [Row], columns: &[&DecodedColumn]) {
             let ranks = blocks.dictionary(rows, Limit::NONE).map(|dictionary| dictionary.codes);
             sort_by_keys(ranks.expect("a dictionary without a limit is always built"), rows, rest);
         }
-        Values::Other => unreachable!("policies admit only text, integers and times as keys"),
+        Values::Other(_) => unreachable!("policies admit only text, integers and times as keys"),
     }
 }
 

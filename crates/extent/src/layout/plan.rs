@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use arrow::array::ArrayRef;
+use arrow::array::{Array, ArrayRef};
+use arrow::datatypes::DataType;
 use hashbrown::HashMap;
 use itertools::Itertools;
 use rayon::prelude::*;
@@ -11,7 +12,7 @@ use windrow_model::{Partition, PartitionValue};
 
 use super::Cut;
 use super::assign::{Assigner, Split};
-use super::column::{DecodedColumn, Row};
+use super::column::{Block, DecodedColumn, Row, numbers};
 use super::order::sort_rows;
 use super::pass::{Pass, Segment};
 use crate::Result;
@@ -48,21 +49,27 @@ impl Plan {
     pub(super) fn new(pass: &Pass, format: &FileFormat, cut: &Cut) -> Result<Self> {
         let keys = key_columns(format, cut);
         let segments =
-            pass.segments.par_iter().map(|segment| split_segment(segment, format, &keys, cut));
-        let (mut splits, mut blocks): (Vec<_>, Vec<_>) = segments.collect::<Result<_>>()?;
+            pass.segments.par_iter().map(|segment| SplitSegment::new(segment, format, &keys, cut));
+        let mut segments: Vec<SplitSegment> = segments.collect::<Result<_>>()?;
         let decoded = keys.iter().enumerate().map(|(key, &position)| {
             let blocks =
-                blocks.iter_mut().flat_map(|of_segment| std::mem::take(&mut of_segment[key]));
-            (position, DecodedColumn::new(&format.columns[position].kind, blocks.collect()))
+                segments.iter_mut().flat_map(|segment| std::mem::take(&mut segment.keys[key]));
+            (position, DecodedColumn::new(blocks))
         });
         let decoded: BTreeMap<usize, DecodedColumn> = decoded.collect();
+        // Sorts are stable, so if rows arrive in the order of the last sort column, it is settled.
+        let ends: Option<Vec<_>> =
+            segments.iter().map(|segment| segment.ascending_ends.as_deref()).collect();
+        let sorted_by = format.sort_columns.len()
+            - usize::from(ends.is_some_and(|ends| ends.concat().is_sorted()));
+        let mut splits: Vec<Vec<Split>> =
+            segments.into_iter().map(|segment| segment.splits).collect();
 
         let buckets = match cut {
             Cut::Arrival => by_arrival(pass),
             _ => by_partition(&mut splits),
         };
-        let sort_by: Vec<_> =
-            keys[..format.sort_columns.len()].iter().map(|key| &decoded[key]).collect();
+        let sort_by: Vec<_> = keys[..sorted_by].iter().map(|key| &decoded[key]).collect();
         let cap = if matches!(cut, Cut::Partitions(_)) { pass.extent_rows() } else { usize::MAX };
         let outputs = buckets.into_par_iter().flat_map_iter(|(value, pieces)| {
             let mut rows = Vec::with_capacity(pieces.iter().map(|(_, places)| places.len()).sum());
@@ -83,35 +90,52 @@ impl Plan {
     }
 }
 
-/// The split of each block of `segment`, and each key column's blocks once split.
-fn split_segment(
-    segment: &Segment,
-    format: &FileFormat,
-    keys: &[usize],
-    cut: &Cut,
-) -> Result<(Vec<Split>, Vec<Vec<ArrayRef>>)> {
-    let readers = keys.iter().map(|&key| segment.read(&format.columns[key]));
-    let mut readers: Vec<_> = readers.collect::<Result<_>>()?;
-    let slot = |name: &str| keys.iter().position(|&key| format.columns[key].name == name);
-    let mut assigner = cut.definition().map(|definition| Assigner::new(definition));
-    let (mut splits, mut columns) = (Vec::new(), vec![Vec::new(); keys.len()]);
-    for rows in segment.block_sizes() {
-        let block: Vec<ArrayRef> =
-            readers.iter_mut().filter_map(Iterator::next).collect::<Result<_>>()?;
-        let split = match (cut, &mut assigner) {
-            (Cut::Partitions(definition), Some(assigner)) => assigner.split(
-                definition.hash.as_ref().and_then(|key| block.get(slot(&key.column)?)),
-                definition.range.as_ref().and_then(|key| block.get(slot(&key.column)?)),
-            ),
-            (Cut::Whole(Some(partition)), _) => Split::whole(partition.value, rows),
-            _ => Split::whole(PartitionValue::default(), rows),
-        };
-        for (column, array) in columns.iter_mut().zip(block) {
-            column.push(split.apply(array)?);
+struct SplitSegment {
+    splits: Vec<Split>,
+    /// The blocks of each key column.
+    keys: Vec<Vec<Block>>,
+    /// The first and last value of the last sort column in each block, if it ascends in all of them.
+    ascending_ends: Option<Vec<i64>>,
+}
+
+impl SplitSegment {
+    fn new(segment: &Segment, format: &FileFormat, keys: &[usize], cut: &Cut) -> Result<Self> {
+        let columns: Vec<_> = keys.iter().map(|&key| &format.columns[key]).collect();
+        let mut readers: Vec<_> =
+            columns.iter().map(|column| segment.read(column)).collect::<Result<_>>()?;
+        let slot = |name: &str| columns.iter().position(|column| column.name == name);
+        let mut assigner = cut.definition().map(|definition| Assigner::new(definition));
+        let keys = columns.iter().map(|_| Vec::new()).collect();
+        let mut done = Self { splits: Vec::new(), keys, ascending_ends: Some(Vec::new()) };
+        for rows in segment.block_sizes() {
+            let arrays: Vec<ArrayRef> =
+                readers.iter_mut().filter_map(Iterator::next).collect::<Result<_>>()?;
+            let split = match (cut, &mut assigner) {
+                (Cut::Partitions(definition), Some(assigner)) => assigner.split(
+                    definition.hash.as_ref().and_then(|key| arrays.get(slot(&key.column)?)),
+                    definition.range.as_ref().and_then(|key| arrays.get(slot(&key.column)?)),
+                ),
+                (Cut::Whole(Some(partition)), _) => Split::whole(partition.value, rows),
+                _ => Split::whole(PartitionValue::default(), rows),
+            };
+            for ((blocks, column), array) in done.keys.iter_mut().zip(&columns).zip(&arrays) {
+                blocks.push(split.apply(column, array)?);
+            }
+            done.splits.push(split);
+            done.ascending_ends = done.ascending_ends.and_then(|mut ends| {
+                ends.extend(ascending_times(arrays[..format.sort_columns.len()].last()?)?);
+                Some(ends)
+            });
         }
-        splits.push(split);
+        Ok(done)
     }
-    Ok((splits, columns))
+}
+
+/// The first and last of `array`, if it is of times that ascend and has no null.
+fn ascending_times(array: &ArrayRef) -> Option<[i64; 2]> {
+    let is_times = matches!(array.data_type(), DataType::Timestamp(..)) && array.null_count() == 0;
+    let times = is_times.then(|| numbers::<i64>(array)).filter(|times| times.is_sorted())?;
+    Some([*times.first()?, *times.last()?])
 }
 
 fn by_partition(splits: &mut [Vec<Split>]) -> Vec<(PartitionValue, Vec<Piece>)> {

@@ -4,17 +4,16 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use arrow::array::ArrayRef;
 use rayon::prelude::*;
 use windrow_model::{ColumnStats, ExtentMeta};
 
 use super::Rewrite;
 use super::assign::Split;
-use super::column::DecodedColumn;
+use super::column::{Block, DecodedColumn};
 use super::pass::Pass;
 use super::plan::{Output, Plan};
 use crate::encode::{self, Encoded};
-use crate::write::{ExtentWriter, FileFormat, finish_all};
+use crate::write::{ExtentWriter, FileFormat};
 use crate::{Result, map_limited};
 
 /// Columns share a wave up to this size. Smaller waves reuse memory that is already mapped, and
@@ -72,7 +71,7 @@ impl Mover<'_> {
         waves: &[Range<usize>],
     ) -> Result<Vec<ExtentMeta>> {
         let Self { rewrite, pass, format, .. } = *self;
-        let writers = outputs.iter().map(|_| ExtentWriter::new(rewrite.staging, format));
+        let writers = outputs.iter().map(|_| ExtentWriter::new(rewrite.destination, format));
         let mut writers: Vec<ExtentWriter> = writers.collect::<Result<_>>()?;
         let mut stats: Vec<Vec<ColumnStats>> = vec![Vec::new(); outputs.len()];
         let mut open = Vec::with_capacity(outputs.len());
@@ -105,7 +104,9 @@ impl Mover<'_> {
         }
         open.into_par_iter().try_for_each(|(_, run, _)| run.close())?;
 
-        let files = finish_all(writers)?.into_iter().zip(outputs).zip(stats);
+        let files: Vec<_> =
+            writers.into_par_iter().map(ExtentWriter::finish).collect::<Result<_>>()?;
+        let files = files.into_iter().zip(outputs).zip(stats);
         let extents = files.map(|((file, output), mut stats)| {
             stats.truncate(format.schema.columns.len());
             file.describe(format, stats, rewrite.lineage.clone(), output.partition.clone())
@@ -126,13 +127,21 @@ impl Mover<'_> {
         let tasks =
             missing.iter().flat_map(|&column| segments().map(move |segment| (column, segment)));
         let blocks = map_limited(tasks, u64::MAX, |(column, (segment, splits))| {
-            let blocks = segment.read(&self.format.columns[column])?.zip(splits);
-            blocks.map(|(block, split)| split.apply(block?)).collect::<Result<Vec<ArrayRef>>>()
+            let column = &self.format.columns[column];
+            let arrays = segment.read(column)?.zip(splits);
+            arrays
+                .map(|(array, split)| split.apply(column, &array?))
+                .collect::<Result<Vec<Block>>>()
         })?;
-        for (&column, blocks) in missing.iter().zip(blocks.chunks(self.splits.len())) {
-            let decoded = DecodedColumn::new(&self.format.columns[column].kind, blocks.concat());
-            self.decoded.insert(column, decoded);
-        }
+        let mut by_segment = blocks.into_iter();
+        let columns = missing
+            .iter()
+            .map(|&column| (column, by_segment.by_ref().take(self.splits.len()).collect()));
+        let columns: Vec<(usize, Vec<Vec<Block>>)> = columns.collect();
+        let joined = columns
+            .into_par_iter()
+            .map(|(column, blocks)| (column, DecodedColumn::new(blocks.into_iter().flatten())));
+        self.decoded.par_extend(joined);
         Ok(())
     }
 

@@ -27,7 +27,7 @@ use crate::{ExtentError, Result};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum TextForm {
     Plain,
-    /// Codes into a dictionary if the file stores the column so, and otherwise plain.
+    /// Codes into a dictionary if the file stores the column so, and otherwise views.
     Coded,
     Views,
 }
@@ -131,7 +131,7 @@ impl ParquetSource {
 
     /// Whether a text column's pages all hold dictionary codes. A writer that does not list its
     /// pages' encodings is taken not to mix them, which at worst costs time.
-    pub fn is_coded(&self, group: usize, column: &str) -> bool {
+    fn is_coded(&self, group: usize, column: &str) -> bool {
         let coded =
             |encoding| matches!(encoding, Encoding::RLE_DICTIONARY | Encoding::PLAIN_DICTIONARY);
         matches!(self.chunks(group, column), [chunk] if chunk.encodings().any(coded)
@@ -192,7 +192,7 @@ impl ParquetSource {
             return Ok(Box::new(sizes.map(move |size| Ok(new_null_array(&kind.arrow(), size)))));
         };
         let form = match form {
-            TextForm::Coded if !self.is_coded(group, &name) => TextForm::Plain,
+            TextForm::Coded if !self.is_coded(group, &name) => TextForm::Views,
             form => form,
         };
         let (path, is_extent) = (self.path.clone(), self.checked.is_some());

@@ -6,10 +6,9 @@ use std::sync::Arc;
 use parquet::column::writer::ColumnCloseResult;
 use parquet::file::metadata::ParquetMetaData;
 use parquet::file::page_index::column_index::ColumnIndexMetaData;
-use windrow_catalog::Staging;
 use windrow_model::{ColumnStats, ExtentMeta, Lineage};
 
-use super::{ExtentWriter, FileFormat, finish_all};
+use super::{Destination, ExtentWriter, FileFormat};
 use crate::encode::Chunk;
 use crate::{ExtentError, ExtentFile, Result};
 
@@ -35,12 +34,16 @@ pub(crate) fn chunks_of<B: Clone>(
     chunks.collect()
 }
 
-/// Writes and syncs one extent with every run of `sources`, in order. They must share a schema, a
+/// Writes one extent with every run of `sources`, in order. They must share a schema, a
 /// sort order and a partition, and there must be at least one.
-pub fn join(root: &Path, sources: &[Arc<ExtentMeta>], staging: &Staging) -> Result<ExtentMeta> {
+pub fn join(
+    root: &Path,
+    sources: &[Arc<ExtentMeta>],
+    destination: &Destination,
+) -> Result<ExtentMeta> {
     let first = &sources[0];
     let format = FileFormat::new(&first.schema, &first.sort_columns)?;
-    let mut writer = ExtentWriter::new(staging, &format)?;
+    let mut writer = ExtentWriter::new(destination, &format)?;
     let mut columns = vec![ColumnStats::default(); first.columns.len()];
     for source in sources {
         let file = ExtentFile::open(root, source)?;
@@ -50,6 +53,7 @@ pub fn join(root: &Path, sources: &[Arc<ExtentMeta>], staging: &Staging) -> Resu
         for group in 0..source.runs.len() {
             let mut run = writer.start_run()?;
             run.append(chunks_of(&all, file.source.metadata(), group))?;
+            run.spill()?;
             run.close()?;
         }
         columns = columns
@@ -58,6 +62,6 @@ pub fn join(root: &Path, sources: &[Arc<ExtentMeta>], staging: &Staging) -> Resu
             .map(|(all, more)| all.union(more.clone()))
             .collect();
     }
-    let file = finish_all(vec![writer])?.remove(0);
+    let file = writer.finish()?;
     Ok(file.describe(&format, columns, Lineage::of(sources), first.partition.clone()))
 }

@@ -22,6 +22,7 @@ struct State {
     path: PathBuf,
     buffer: Vec<u8>,
     written: u64,
+    reported: u64,
     block: Xxh3Default,
     checksums: Vec<u64>,
 }
@@ -68,15 +69,19 @@ impl Sink {
             path,
             buffer,
             written: 0,
+            reported: 0,
             block: Xxh3Default::new(),
             checksums,
         })))
     }
 
-    /// Moves the buffered bytes to the file.
-    pub(super) fn spill(&self) -> io::Result<()> {
+    /// Moves the buffered bytes to the file, if there are any. Returns the open file, and how many
+    /// bytes it has gained since the last call.
+    pub(super) fn spill(&self) -> io::Result<(Option<File>, u64)> {
         let mut state = self.0.lock();
-        if state.buffer.is_empty() { Ok(()) } else { state.write_out().map(drop) }
+        let file = (!state.buffer.is_empty()).then(|| state.write_out()).transpose()?;
+        let written = state.written;
+        Ok((file, written - std::mem::replace(&mut state.reported, written)))
     }
 
     /// Writes the rest. Returns the file, which is not synced yet, with its size and checksums.

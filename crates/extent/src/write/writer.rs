@@ -1,25 +1,20 @@
-//! Appending column chunks to an extent file, and making finished files durable.
+//! Appending column chunks to an extent file.
 
-use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use parquet::errors::ParquetError;
 use parquet::file::reader::ChunkReader;
 use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
-use rayon::prelude::*;
-use rustix::process::{Resource, getrlimit};
-use windrow_catalog::{NewExtent, Staging};
+use windrow_catalog::NewExtent;
 use windrow_model::{Checksums, ColumnStats, ExtentMeta, Lineage, Partition};
 
-use super::FileFormat;
 use super::sink::Sink;
+use super::{Destination, FileFormat};
 use crate::encode::Chunk;
 use crate::{ExtentError, Result};
 
-/// Threads that only wait for the disk. Syncs that overlap share the file system's journal commits.
-const SYNC_THREADS: usize = 16;
-
-pub(crate) struct ExtentWriter {
+pub(crate) struct ExtentWriter<'a> {
+    destination: &'a Destination<'a>,
     name: NewExtent,
     sink: Sink,
     parquet: SerializedFileWriter<Sink>,
@@ -27,6 +22,7 @@ pub(crate) struct ExtentWriter {
 
 /// One sorted run of an extent, which is one row group. Columns are appended in schema order.
 pub(crate) struct RunWriter<'a> {
+    destination: &'a Destination<'a>,
     path: &'a Path,
     sink: &'a Sink,
     group: SerializedRowGroupWriter<'a, Sink>,
@@ -44,33 +40,36 @@ fn failed(path: &Path) -> impl FnOnce(ParquetError) -> ExtentError {
     move |error| ExtentError::io("write", path)(error.into())
 }
 
-impl ExtentWriter {
-    pub(crate) fn new(staging: &Staging, format: &FileFormat) -> Result<Self> {
-        let name = staging.new_extent();
+impl<'a> ExtentWriter<'a> {
+    pub(crate) fn new(destination: &'a Destination, format: &FileFormat) -> Result<Self> {
+        let name = destination.staging.new_extent();
         let sink = Sink::new(name.path.clone());
         let parquet = SerializedFileWriter::new(
             sink.clone(),
             format.root.clone(),
             format.properties.clone(),
         )?;
-        Ok(Self { name, sink, parquet })
+        Ok(Self { destination, name, sink, parquet })
     }
 
     pub(crate) fn start_run(&mut self) -> Result<RunWriter<'_>> {
         Ok(RunWriter {
+            destination: self.destination,
             path: &self.name.path,
             sink: &self.sink,
             group: self.parquet.next_row_group()?,
         })
     }
 
-    fn finish(self) -> Result<(Finished, File)> {
-        let Self { name, sink, parquet } = self;
+    /// Writes the footer. The file is durable once the destination's work is over.
+    pub(crate) fn finish(self) -> Result<Finished> {
+        let Self { name, sink, parquet, destination } = self;
         let footer = parquet.close().map_err(failed(&name.path))?;
         let runs = footer.row_groups().iter().map(|group| group.num_rows() as u64).collect();
         let (file, size, checksums) =
             sink.finish().map_err(ExtentError::io("write", &name.path))?;
-        Ok((Finished { name, size, checksums, runs }, file))
+        destination.sync(&name.path, file);
+        Ok(Finished { name, size, checksums, runs })
     }
 }
 
@@ -84,41 +83,14 @@ impl RunWriter<'_> {
 
     /// Frees the memory of what has been appended.
     pub(crate) fn spill(&self) -> Result<()> {
-        self.sink.spill().map_err(ExtentError::io("write", self.path))
+        let (file, bytes) = self.sink.spill().map_err(ExtentError::io("write", self.path))?;
+        file.into_iter().for_each(|file| self.destination.wrote(self.path, file, bytes));
+        Ok(())
     }
 
     pub(crate) fn close(self) -> Result<()> {
         self.group.close().map(drop).map_err(failed(self.path))
     }
-}
-
-/// Writes the footers and syncs every file. The queue between the two bounds the open files.
-pub(crate) fn finish_all(writers: Vec<ExtentWriter>) -> Result<Vec<Finished>> {
-    let may_open = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |files| files as usize);
-    let threads = SYNC_THREADS.min(may_open / 8).min(writers.len()).max(1);
-    let (queue, to_sync) = crossbeam_channel::bounded::<(PathBuf, File)>(threads);
-    std::thread::scope(|scope| {
-        let sync_all = |to_sync: crossbeam_channel::Receiver<(PathBuf, File)>| {
-            // Every file is taken, even after a failure, so that no sender waits for ever.
-            let synced = to_sync
-                .iter()
-                .map(|(path, file)| file.sync_data().map_err(ExtentError::io("sync", &path)));
-            synced.fold(Ok(()), Result::and)
-        };
-        let spawn = |to_sync| scope.spawn(move || sync_all(to_sync));
-        let syncers: Vec<_> = std::iter::repeat_n(to_sync, threads).map(spawn).collect();
-        let finished = writers.into_par_iter().map(|writer| {
-            let (finished, file) = writer.finish()?;
-            queue.send((finished.name.path.clone(), file)).expect("syncers outlive the queue");
-            Ok(finished)
-        });
-        let finished: Result<Vec<Finished>> = finished.collect();
-        drop(queue);
-        syncers
-            .into_iter()
-            .try_for_each(|syncer| syncer.join().expect("syncing does not panic"))?;
-        finished
-    })
 }
 
 impl Finished {

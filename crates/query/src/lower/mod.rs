@@ -59,6 +59,8 @@ struct Relation {
     columns: Arc<Schema>,
     /// What `now()` gives throughout the query.
     now: Timestamp,
+    /// How many projections came before.
+    projections: usize,
 }
 
 pub(crate) fn lower(
@@ -70,6 +72,6 @@ pub(crate) fn lower(
     let table = scope.snapshot.table(&name.text).map_err(|unknown| wrong(name.span, unknown))?;
     let source = provider_as_source(Arc::new(ExtentTable::new(scope.clone(), table.clone())));
     let plan = LogicalPlanBuilder::scan(TableReference::bare(name.text.as_str()), source, None)?;
-    let rows = Relation { plan, columns: table.schema.clone(), now };
+    let rows = Relation { plan, columns: table.schema.clone(), now, projections: 0 };
     Ok(pipeline.operators.iter().try_fold(rows, Relation::apply)?.plan.build()?)
 }

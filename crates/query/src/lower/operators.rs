@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::common::ScalarValue;
+use datafusion::common::{ScalarValue, TableReference};
 use datafusion::functions::math::expr_fn::isnan;
 use datafusion::functions_aggregate::expr_fn::count;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder, SortExpr, ident, lit, when};
@@ -132,10 +132,19 @@ impl Relation {
     pub(super) fn project(self, Outputs(outputs): Outputs) -> Result<Self> {
         let columns =
             outputs.iter().map(|(name, value)| Column::new(name, value.kind.clone())).collect();
-        let exprs = outputs.into_iter().map(|(name, value)| {
-            if value.expr == ident(&name) { value.expr } else { value.expr.alias(name) }
+        // DataFusion drops a projection that equals the one before it, even `x + 1 AS x`. A
+        // qualifier of its own makes each differ.
+        let projections = self.projections + 1;
+        let qualifier = TableReference::bare(format!("\u{1}{projections}"));
+        let exprs = outputs.into_iter().map(|(name, Scalar { expr, .. })| {
+            if expr == ident(&name) {
+                expr
+            } else {
+                expr.alias_qualified(Some(qualifier.clone()), name)
+            }
         });
-        Self { columns: Arc::new(Schema { columns }), ..self }.then(|plan| plan.project(exprs))
+        Self { columns: Arc::new(Schema { columns }), projections, ..self }
+            .then(|plan| plan.project(exprs))
     }
 
     fn all_columns(&self, span: Span) -> Outputs {

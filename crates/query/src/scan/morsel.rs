@@ -100,13 +100,10 @@ impl Reader<'_> {
         let Self { scan, file, run, selection, .. } = &*self;
         let column = &scan.table.table.schema.columns[position];
         let rows = selection.ranges.iter().map(Range::len).sum();
-        let form = if file.source.is_coded(*run, &column.name) {
-            TextForm::Coded
-        } else {
-            TextForm::Views
-        };
-        let mut batches =
-            file.source.read(*run, column, &selection.ranges, rows, form).map_err(external)?;
+        let mut batches = file
+            .source
+            .read(*run, column, &selection.ranges, rows, TextForm::Coded)
+            .map_err(external)?;
         let mut array = batches
             .next()
             .ok_or_else(|| internal_datafusion_err!("no rows selected"))?

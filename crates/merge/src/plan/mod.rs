@@ -130,3 +130,6 @@ fn take_tiers(extents: &mut Vec<Arc<ExtentMeta>>, caps: &[Cap]) -> Vec<Vec<Arc<E
     }
     sets
 }
+
+#[cfg(test)]
+mod tests;

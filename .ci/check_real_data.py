@@ -1,0 +1,183 @@
+"""Checks Windrow against DuckDB, pyarrow and Polars on NYC flights, and on a file that has every
+encoding that Windrow writes.
+
+Usage: check_real_data.py WINDROW DATA_FOLDER
+"""
+
+import json
+import random
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import polars
+import pyarrow
+import pyarrow.parquet
+
+BIN = "time_bucket(INTERVAL 30 DAYS, time_hour::TIMESTAMP, TIMESTAMP '0001-01-01')"
+PLANE = "tailnum = 'N14228'"
+
+# KQL after `flights |`, and the same question for DuckDB.
+QUESTIONS = [
+    (
+        "where tailnum == 'N14228' | summarize count() by bin(time_hour, 30d)",
+        f"SELECT {BIN}, count(*) FROM flights WHERE {PLANE} GROUP BY 1",
+    ),
+    ("where tailnum == 'N14228' | count", f"SELECT count(*) FROM flights WHERE {PLANE}"),
+    ("where tailnum == '' | count", "SELECT count(*) FROM flights WHERE tailnum IS NULL"),
+    (
+        "where tailnum in ('N14228', 'N24211') or tailnum == 'N0' | top 5 by time_hour"
+        " | project time_hour, dest",
+        "SELECT time_hour, dest FROM flights WHERE tailnum IN ('N14228', 'N24211')"
+        " ORDER BY time_hour DESC LIMIT 5",
+    ),
+    (
+        "where time_hour between (datetime(2013-06-01) .. 7d) and dep_delay != 0"
+        " | summarize count(), sum(distance), min(dep_delay), max(dest) by origin, carrier",
+        "SELECT origin, carrier, count(*), sum(distance), min(dep_delay), max(dest) FROM flights"
+        " WHERE time_hour BETWEEN '2013-06-01' AND '2013-06-08'"
+        " AND dep_delay IS DISTINCT FROM 0 GROUP BY ALL",
+    ),
+    (
+        "where air_time > 0 | summarize avg(air_time), arg_max(time_hour) by tailnum",
+        "SELECT tailnum, avg(air_time), max(time_hour) FROM flights WHERE air_time > 0 GROUP BY 1",
+    ),
+]
+
+# Options for `policy set`, and how many extents a plane's and a week's rows may be in.
+LAYOUTS = {
+    "hash": ("--key tailnum --partitions 128", 128, 1, 128),
+    "range": ("--range-key time_hour --range-size 30d", 13, 13, 1),
+    "combined": ("--key tailnum --partitions 8 --range-key time_hour --range-size 30d", 104, 13, 8),
+}
+
+
+@dataclass
+class Windrow:
+    program: Path
+    database: Path
+
+    def run(self, *args: str | Path) -> bytes:
+        command = [self.program, "--db", self.database, *args]
+        return subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
+
+    def json(self, *args: str) -> Any:
+        return json.loads(self.run("--output", "json", *args))
+
+    def query(self, *args: str) -> Any:
+        result = self.run("--output", "parquet", "query", *args)
+        return pyarrow.parquet.read_table(pyarrow.BufferReader(result))
+
+    def extents(self, table: str) -> list[str]:
+        return [extent["Path"] for extent in self.json("extents", table)]
+
+
+class Checks:
+    def __init__(self) -> None:
+        self.passed = self.failed = 0
+        self.duckdb = duckdb.connect()
+        self.duckdb.sql("SET TimeZone = 'UTC'")
+
+    def expect(self, what: str, found: object, expected: object) -> None:
+        if found == expected:
+            self.passed += 1
+        else:
+            self.failed += 1
+            print(f"FAILED {what}: found {found}, expected {expected}")
+
+    def same_rows(self, what: str, found: Any, expected_sql: str) -> None:
+        self.duckdb.register("found", found)
+        ours, theirs = "(FROM found)", f"({expected_sql})"
+        difference = f"({ours} EXCEPT ALL {theirs}) UNION ALL ({theirs} EXCEPT ALL {ours}) LIMIT 3"
+        self.expect(what, self.duckdb.sql(difference).to_arrow_table().to_pylist(), [])
+
+    def others_read_extents(self, windrow: Windrow, table: str) -> None:
+        paths = windrow.extents(table)
+        readers: dict[str, Callable[[], Any]] = {
+            "DuckDB": lambda: self.duckdb.read_parquet(paths).to_arrow_table(),
+            "pyarrow": lambda: pyarrow.parquet.read_table(paths),
+            "Polars": lambda: polars.read_parquet(paths).to_arrow(),
+        }
+        for name, read in readers.items():
+            rows = read().drop_columns("_windrow_origin")
+            self.same_rows(f"{name} reads the extents of {table}", rows, f"FROM {table}")
+
+
+def check_flights(checks: Checks, program: Path, flights: Path, scratch: Path) -> None:
+    checks.duckdb.read_parquet(str(flights)).create_view("flights")
+    for name, (options, extents, of_plane, of_week) in LAYOUTS.items():
+        windrow = Windrow(program, scratch / name)
+        windrow.run("ingest", "flights", flights)
+        windrow.run("policy", "set", "flights", *options.split())
+        for command in ["partition", "merge", "verify"]:
+            windrow.run(command)
+        for kql, sql in QUESTIONS:
+            for pruning in [[], ["--no-prune"]]:
+                checks.same_rows(f"{name}: {kql}", windrow.query(f"flights | {kql}", *pruning), sql)
+        sql = f"SELECT dest, count(*), sum(distance) FROM flights WHERE {PLANE} GROUP BY dest"
+        checks.same_rows(f"{name}: {sql}", windrow.query("--sql", sql), sql)
+
+        week = "time_hour between (datetime(2013-06-01) .. 7d)"
+        for condition, scanned in [("tailnum == 'N14228'", of_plane), (week, of_week)]:
+            plan = windrow.json("explain", f"flights | where {condition} | count")
+            found = plan["extents_scanned"], plan["extents_total"]
+            checks.expect(f"{name}: extents for {condition}", found, (scanned, extents))
+        checks.others_read_extents(windrow, "flights")
+
+
+def check_encodings(checks: Checks, program: Path, scratch: Path) -> None:
+    """Extremes, runs and nulls in each of the encoders that are ours and not the library's."""
+    rng, rows = random.Random(1), 30_000
+
+    def column(kind: Any, make: Callable[[int], object]) -> Any:
+        def is_null(row: int) -> bool:
+            return 9000 <= row < 18_000 or row < 3000 and rng.random() < 0.3
+
+        return pyarrow.array([None if is_null(row) else make(row) for row in range(rows)], kind)
+
+    columns = {
+        "t": pyarrow.array(range(rows), pyarrow.timestamp("us", "UTC")),
+        "int_deltas": column(pyarrow.int32(), lambda _: rng.randrange(-(2**31), 2**31)),
+        "long_deltas": column(pyarrow.int64(), lambda _: rng.randrange(-(2**63), 2**63)),
+        "plain_reals": column(pyarrow.float64(), lambda _: rng.random()),
+        "odd_reals": column(pyarrow.float64(), lambda _: rng.choice([0.0, 3.0, float("nan")])),
+        "plain_text": column(pyarrow.string(), lambda row: f"{'é' * (row % 400)}{row}"),
+        "no_text": column(pyarrow.string(), lambda _: None),
+        "runs": column(pyarrow.int64(), lambda row: row // 1000),
+    }
+    for entries in [1, 2, 3, 9, 100, 700, 5000]:
+
+        def entry(_: int, entries: int = entries) -> str:
+            return "x" * 70 + str(rng.randrange(entries))
+
+        columns[f"codes_{entries}"] = column(pyarrow.string(), entry)
+    source = scratch / "encodings.parquet"
+    pyarrow.parquet.write_table(pyarrow.table(columns), source)
+    checks.duckdb.register("encodings", pyarrow.table(columns))
+    windrow = Windrow(program, scratch / "encodings")
+    windrow.run("ingest", "encodings", source)
+    checks.others_read_extents(windrow, "encodings")
+
+    # A reader that skips by our statistics must lose nothing.
+    extents = checks.duckdb.read_parquet(windrow.extents("encodings"))
+    for condition in ["odd_reals > 3", f"codes_9 = '{'x' * 70}8'", "runs IS NULL", "runs = 29"]:
+        expected = checks.duckdb.sql(f"SELECT count(*) FROM encodings WHERE {condition}").fetchall()
+        checks.expect(condition, extents.filter(condition).count("*").fetchall(), expected)
+
+
+def main(program: Path, data: Path) -> int:
+    checks = Checks()
+    with tempfile.TemporaryDirectory() as scratch:
+        check_encodings(checks, program, Path(scratch))
+        check_flights(checks, program, data / "flights.parquet", Path(scratch))
+    print(f"{checks.passed} passed, {checks.failed} failed")
+    return 1 if checks.failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(Path(sys.argv[1]), Path(sys.argv[2])))

@@ -1,0 +1,5 @@
+#![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
+
+mod commands;
+mod processes;
+mod support;
