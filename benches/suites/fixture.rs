@@ -38,7 +38,7 @@ impl Input {
 
 pub struct Scratch {
     pub database: Database,
-    _folder: TempDir,
+    pub folder: TempDir,
 }
 
 impl Scratch {
@@ -46,7 +46,7 @@ impl Scratch {
         let folder = scratch();
         let database =
             Database::create(folder.path(), Options::default()).expect("a database can be made");
-        Self { database, _folder: folder }
+        Self { database, folder }
     }
 
     /// Loads `input`, partitioned by tenant if a count is given.

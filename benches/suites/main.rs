@@ -1,6 +1,7 @@
 //! `cargo bench`: loading, partitioning, merging, and what pruning gains, on a million rows of the
 //! reference data. Syncs and commits are inside the times.
 
+mod catalog;
 mod fixture;
 mod layout;
 mod pruning;

@@ -31,7 +31,7 @@ pub(crate) fn upper_bound(text: &str) -> String {
 }
 
 /// The statistics of `array`, which has `kind`'s Arrow type, by plain library calls. The fast
-/// encoders compute the same as they go, and `verify` holds them to this.
+/// encoders compute the same as they go, but for shortening text, and `verify` holds them to this.
 pub(crate) fn stats_of(array: &ArrayRef, kind: &ColumnType) -> Result<ColumnStats> {
     let mut stats = ColumnStats {
         nulls: array.logical_null_count() as u64,
@@ -42,9 +42,8 @@ pub(crate) fn stats_of(array: &ArrayRef, kind: &ColumnType) -> Result<ColumnStat
     stats.bounds = match array.data_type() {
         DataType::Utf8 => {
             let text = array.as_string::<i32>();
-            compute::min_string(text).zip(compute::max_string(text)).map(|(min, max)| {
-                (Value::Text(lower_bound(min).to_owned()), Value::Text(upper_bound(max)))
-            })
+            let bounds = compute::min_string(text).zip(compute::max_string(text));
+            bounds.map(|(min, max)| (Value::Text(min.to_owned()), Value::Text(max.to_owned())))
         }
         DataType::Float64 => {
             let values = || array.as_primitive::<Float64Type>().iter().flatten();

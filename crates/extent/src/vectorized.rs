@@ -24,16 +24,17 @@ macro_rules! vectorized {
 
 pub(crate) use vectorized;
 
-/// Asks for the cache line at the start of `values`, which will be read soon.
+/// Asks for the cache line `ahead` bytes after `value`, which will be read soon.
 #[inline(always)]
-pub(crate) fn prefetch<T>(values: &[T]) {
+pub(crate) fn prefetch<T: ?Sized>(value: &T, ahead: usize) {
+    let address = std::ptr::from_ref(value).cast::<i8>().wrapping_add(ahead);
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch is only a hint, and is allowed for any address.
     unsafe {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(values.as_ptr().cast());
+        _mm_prefetch::<_MM_HINT_T0>(address);
     }
-    let _ = values;
+    let _ = address;
 }
 
 vectorized! {

@@ -44,12 +44,11 @@ pub fn verify(root: &Path, extent: &Arc<ExtentMeta>) -> Result<()> {
                 }
             }
         }
-        let facts = |stats: &ColumnStats| ColumnStats { original_size: 0, ..stats.clone() };
-        if !extent
-            .columns
-            .get(position)
-            .map_or(found.nulls == 0, |said| facts(said) == facts(&found))
-        {
+        let is_true = |said: &ColumnStats| {
+            let facts = |stats: &ColumnStats| (stats.nulls, stats.has_nan, stats.has_nanos);
+            facts(said) == facts(&found) && said.clone().union(found.clone()).bounds == said.bounds
+        };
+        if !extent.columns.get(position).map_or(found.nulls == 0, is_true) {
             return Err(damaged(format!("the statistics of `{}` are wrong", column.name)));
         }
     }

@@ -10,6 +10,7 @@ mod target;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use error::IngestError;
 use files::Fingerprint;
@@ -130,11 +131,13 @@ impl Loader<'_> {
             _ => TimeUnit::Micros,
         };
         let sources = paths.iter().map(|path| inspect::open(path, unit_of).map(Arc::new));
-        let mut to_forecast = table.definition().filter(|_| options.partition);
+        let is_first_pass = AtomicBool::new(options.partition);
         let progress = self.resources.progress;
         progress.start(&format!("Loading {}", self.table), Rewrite::steps(&table.schema, rows));
         let forecast = |pass_rows: u64, pass_extents: u64| {
-            if let Some(definition) = to_forecast.take() {
+            if let Some(definition) =
+                table.definition().filter(|_| is_first_pass.swap(false, Ordering::Relaxed))
+            {
                 let bytes = fresh.iter().map(|file| file.size).sum();
                 let totals =
                     Totals { extents: pass_extents * rows.div_ceil(pass_rows), rows, bytes };

@@ -34,18 +34,12 @@ pub struct HashKey {
 }
 
 impl HashKey {
-    /// The partition of a key's `bytes`, and 32 bits of its hash that say next to nothing about that.
-    #[inline]
-    pub fn locate(&self, bytes: &[u8]) -> (u32, u32) {
-        let hash = match self.function {
-            HashFunction::XxHash64 => xxh64(bytes, self.seed),
-        };
-        ((hash % u64::from(self.count)) as u32, (hash >> 32) as u32)
-    }
-
     #[inline]
     pub fn of_text(&self, utf8: &[u8]) -> u32 {
-        self.locate(utf8).0
+        let hash = match self.function {
+            HashFunction::XxHash64 => xxh64(utf8, self.seed),
+        };
+        (hash % u64::from(self.count)) as u32
     }
 
     #[inline]

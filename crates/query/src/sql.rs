@@ -19,11 +19,19 @@ use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{self, VisitMut, VisitorMut};
 use windrow_model::Timestamp;
 
+use crate::functions::extreme;
 use crate::provider::{ExtentTable, QueryScope};
 use crate::{QueryError, Result};
 
 pub(crate) fn with_dialect(builder: SessionStateBuilder) -> SessionStateBuilder {
-    builder.with_default_features().with_type_planner(Arc::new(MicrosecondTimestamps))
+    let mut builder =
+        builder.with_default_features().with_type_planner(Arc::new(MicrosecondTimestamps));
+    // Later functions replace earlier ones of the same name.
+    builder
+        .aggregate_functions()
+        .get_or_insert_default()
+        .extend([false, true].map(|is_max| extreme(is_max).into()));
+    builder
 }
 
 /// `TIMESTAMP` means microseconds, as in DuckDB and PostgreSQL. DataFusion's nanoseconds cannot name

@@ -17,31 +17,37 @@ fn put_zigzag(value: i64, out: &mut Vec<u8>) {
     put_varint(((value << 1) ^ (value >> 63)) as u64, out);
 }
 
-/// Appends 32 values of `width` bits each, lowest bit first.
-fn pack(values: &[u64; 32], width: u32, out: &mut Vec<u8>) {
-    /// With the width a constant, this unrolls into shifts with no branch.
-    fn fixed<const WIDTH: usize>(values: &[u64; 32], words: &mut [u64; 33]) {
-        for (index, &value) in values.iter().enumerate() {
-            let (word, shift) = (index * WIDTH / 64, index * WIDTH % 64);
-            words[word] |= value << shift;
-            if shift + WIDTH > 64 {
-                words[word + 1] = value >> (64 - shift);
+/// Appends groups of 32 values of `width` bits each, lowest bit first.
+#[inline(always)]
+fn pack<T: Copy + Into<u64>>(groups: &[[T; 32]], width: u32, out: &mut Vec<u8>) {
+    /// With the width a constant, a group unrolls into shifts with no branch.
+    fn fixed<T: Copy + Into<u64>, const WIDTH: usize>(groups: &[[T; 32]], out: &mut [u8]) {
+        for (values, out) in groups.iter().zip(out.chunks_exact_mut(4 * WIDTH)) {
+            let (mut word, (words, rest)) = (0_u64, out.as_chunks_mut::<8>());
+            for (index, &value) in values.iter().enumerate() {
+                let (value, shift) = (value.into(), index * WIDTH % 64);
+                word |= value << shift;
+                if shift + WIDTH >= 64 {
+                    words[index * WIDTH / 64] = word.to_le_bytes();
+                    word = (value >> 1) >> (63 - shift);
+                }
             }
+            rest.copy_from_slice(&word.to_le_bytes()[..4 * WIDTH % 8]);
         }
     }
     macro_rules! by_width {
-        ($words:expr, $($width:literal)*) => {
+        ($out:expr, $($width:literal)*) => {
             match width {
-                $($width => fixed::<$width>(values, $words),)*
+                $($width if $width <= 8 * size_of::<T>() => fixed::<T, $width>(groups, $out),)*
                 _ => {}
             }
         };
     }
 
-    let mut words = [0; 33];
-    by_width!(&mut words, 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32
-        33 34 35 36 37 38 39 40 41 42 43 44 45 46 47 48 49 50 51 52 53 54 55 56 57 58 59 60 61 62 63 64);
-    out.extend_from_slice(&bytemuck::cast_slice(&words.map(u64::to_le))[..4 * width as usize]);
+    let start = out.len();
+    out.resize(start + groups.len() * 4 * width as usize, 0);
+    by_width!(&mut out[start..], 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30
+        31 32 33 34 35 36 37 38 39 40 41 42 43 44 45 46 47 48 49 50 51 52 53 54 55 56 57 58 59 60 61 62 63 64);
 }
 
 /// Appends `codes` of `width` bits in the hybrid encoding.
@@ -75,7 +81,8 @@ fn put_literals(codes: &[u32], width: u32, out: &mut Vec<u8>) {
     let end = out.len() + groups * width as usize;
     let (whole, rest) = codes.as_chunks::<32>();
     let last = std::array::from_fn(|index| rest.get(index).copied().unwrap_or(0));
-    whole.iter().chain([&last]).for_each(|codes| pack(&codes.map(u64::from), width, out));
+    pack(whole, width, out);
+    pack(&[last], width, out);
     out.truncate(end);
 }
 
@@ -103,7 +110,8 @@ vectorized! {
     /// an INT32 column expect, and otherwise at 64.
     pub(super) fn put_deltas(values: &[i64], narrow: bool, out: &mut Vec<u8>) {
         const BLOCK: usize = 128;
-        const MINIBLOCK: usize = 32;
+        // Readers unpack 64-bit values fastest 64 at a time.
+        const MINIBLOCK: usize = 64;
         put_varint(BLOCK as u64, out);
         put_varint((BLOCK / MINIBLOCK) as u64, out);
         put_varint(values.len() as u64, out);
@@ -124,7 +132,7 @@ vectorized! {
                 let excess = deltas.map(|delta| delta.wrapping_sub(least) as u64);
                 let width = 64 - excess.iter().fold(0, |all, bits| all | bits).leading_zeros();
                 out[widths + index] = width as u8;
-                pack(&excess, width, out);
+                pack(excess.as_chunks().0, width, out);
             }
         }
     }

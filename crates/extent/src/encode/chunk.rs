@@ -1,20 +1,23 @@
 //! Assembling encoded values into a column chunk: levels, compression, page headers and indexes.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use arrow::buffer::BooleanBuffer;
 use bytes::Bytes;
-use parquet::basic::{Compression, Encoding, ZstdLevel};
-use parquet::column::page::{CompressedPage, Page, PageWriter};
+use parquet::basic::{Compression, Encoding, PageType, ZstdLevel};
+use parquet::column::page::{CompressedPage, Page, PageWriteSpec, PageWriter};
 use parquet::column::writer::ColumnCloseResult;
 use parquet::errors::Result;
-use parquet::file::metadata::{ColumnChunkMetaData, ColumnIndexBuilder, OffsetIndexBuilder};
+use parquet::file::metadata::{
+    ColumnChunkMetaData, ColumnIndexBuilder, OffsetIndexBuilder, PageEncodingStats,
+};
 use parquet::file::statistics::Statistics;
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
-use super::{Chunk, PAGE_ROWS, bits};
+use super::{CODED_PAGE_ROWS, Chunk, PAGE_ROWS, Target, bits};
 
 /// Compression is the largest cost of a load, and higher levels gain little on pages this small.
 pub(super) const ZSTD_LEVEL: i32 = 1;
@@ -77,126 +80,140 @@ pub(super) fn put_codes(codes: &[u32], width: u32, page: &mut Vec<u8>) {
     bits::put_codes(codes, width, page);
 }
 
+/// Writes every page of a column of `rows` rows.
+pub(super) fn write_pages(
+    target: &Target,
+    values: &mut impl PageValues,
+    rows: usize,
+    validity: Option<&BooleanBuffer>,
+) -> Result<ChunkWriter> {
+    let mut dictionary = values.dictionary();
+    let most_rows =
+        if dictionary.is_some() && !target.is_sort_column { CODED_PAGE_ROWS } else { PAGE_ROWS };
+    let (mut chunk, mut row, mut value, mut page) = (None, 0, 0, Vec::new());
+    while row < rows {
+        let mut page_rows = most_rows.min(rows - row);
+        let valid = |page_rows| validity.map(|validity| validity.slice(row, page_rows));
+        let offered = valid(page_rows).map_or(page_rows, |valid| valid.count_set_bits());
+        let taken = values.take(value..value + offered);
+        if taken < offered {
+            page_rows =
+                valid(page_rows).and_then(|valid| valid.set_indices().nth(taken)).unwrap_or(taken);
+        }
+        page.clear();
+        bits::put_levels(
+            page_rows,
+            valid(page_rows).filter(|_| taken < page_rows).as_ref(),
+            &mut page,
+        );
+        let bounds = values.put(value..value + taken, &mut page);
+
+        let (chunk, stored): (&mut ChunkWriter, _) = match &mut chunk {
+            Some(chunk) => {
+                let stored =
+                    if ChunkWriter::is_compressed(chunk) { compress(&page)? } else { page.clone() };
+                (chunk, stored)
+            }
+            None => {
+                let (started, stored) =
+                    start(target, dictionary.take(), &page, rows.div_ceil(page_rows))?;
+                (chunk.insert(started), stored)
+            }
+        };
+        let data = Page::DataPage {
+            buf: stored.into(),
+            num_values: page_rows as u32,
+            encoding: values.encoding(),
+            def_level_encoding: Encoding::RLE,
+            rep_level_encoding: Encoding::RLE,
+            statistics: None,
+        };
+        chunk.put_data(CompressedPage::new(data, page.len()), page_rows - taken, bounds)?;
+        (row, value) = (row + page_rows, value + taken);
+    }
+    Ok(chunk.expect("an extent has rows"))
+}
+
+/// Begins a chunk of about `pages` pages like `first`, and gives that page as it is to be stored.
+/// Packed numbers often do not shrink, and are then faster to write and to read uncompressed.
+fn start(
+    target: &Target,
+    dictionary: Option<(Vec<u8>, usize)>,
+    first: &[u8],
+    pages: usize,
+) -> Result<(ChunkWriter, Vec<u8>)> {
+    let entries = dictionary.as_ref().map_or(&[][..], |(entries, _)| entries);
+    let shrunk =
+        [if entries.is_empty() { Vec::new() } else { compress(entries)? }, compress(first)?];
+    let (before, after) =
+        (entries.len() + first.len() * pages, shrunk[0].len() + shrunk[1].len() * pages);
+    let (compression, size, [stored_entries, stored_first]) = match after < before / 16 * 15 {
+        true => (Compression::ZSTD(ZstdLevel::try_new(ZSTD_LEVEL)?), after, shrunk),
+        false => (Compression::UNCOMPRESSED, before, [entries.to_vec(), first.to_vec()]),
+    };
+    let mut chunk = ChunkWriter::new(target, compression, size + size / 8);
+    if let Some((entries, count)) = &dictionary {
+        let (buf, num_values) = (stored_entries.into(), *count as u32);
+        let page =
+            Page::DictionaryPage { buf, num_values, encoding: Encoding::PLAIN, is_sorted: false };
+        chunk.put(CompressedPage::new(page, entries.len()))?;
+    }
+    Ok((chunk, stored_first))
+}
+
+/// Takes pages as they are to be stored, the dictionary first, and builds their indexes.
 pub(super) struct ChunkWriter {
     leaf: ColumnDescPtr,
+    compression: Compression,
     sink: TrackedWrite<Vec<u8>>,
-    /// Pages that wait for the choice of whether to compress the chunk.
-    undecided: Vec<(Vec<u8>, usize, Option<Encoding>)>,
-    compressed: Option<bool>,
     uncompressed_size: usize,
     rows: usize,
-    encodings: Vec<Encoding>,
-    has_dictionary: bool,
+    /// How many pages there are of each type and encoding.
+    pages: BTreeMap<(PageType, Encoding), i32>,
     column_index: ColumnIndexBuilder,
     offset_index: OffsetIndexBuilder,
 }
 
 impl ChunkWriter {
-    /// Writes every page of a column of `rows` rows.
-    pub(super) fn write(
-        leaf: &ColumnDescPtr,
-        values: &mut impl PageValues,
-        rows: usize,
-        validity: Option<&BooleanBuffer>,
-    ) -> Result<Self> {
-        let mut chunk = Self {
-            leaf: leaf.clone(),
-            sink: TrackedWrite::new(Vec::new()),
-            undecided: Vec::new(),
-            compressed: None,
+    pub(super) fn new(target: &Target, compression: Compression, capacity: usize) -> Self {
+        let leaf = target.leaves[0].clone();
+        Self {
+            compression,
+            sink: TrackedWrite::new(Vec::with_capacity(capacity)),
             uncompressed_size: 0,
-            rows,
-            encodings: vec![Encoding::RLE, values.encoding()],
-            has_dictionary: false,
+            rows: 0,
+            pages: BTreeMap::new(),
             column_index: ColumnIndexBuilder::new(leaf.physical_type()),
             offset_index: OffsetIndexBuilder::new(),
-        };
-        if let Some((entries, count)) = values.dictionary() {
-            chunk.has_dictionary = true;
-            chunk.encodings.push(Encoding::PLAIN);
-            chunk.undecided.push((entries, count, None));
+            leaf,
         }
-        let (mut row, mut value, mut page) = (0, 0, Vec::new());
-        while row < rows {
-            let mut page_rows = PAGE_ROWS.min(rows - row);
-            let valid = |page_rows| validity.map(|validity| validity.slice(row, page_rows));
-            let offered = valid(page_rows).map_or(page_rows, |valid| valid.count_set_bits());
-            let taken = values.take(value..value + offered);
-            if taken < offered {
-                page_rows =
-                    valid(page_rows).and_then(|v| v.set_indices().nth(taken)).unwrap_or(taken);
-            }
-            page.clear();
-            bits::put_levels(
-                page_rows,
-                valid(page_rows).filter(|_| taken < page_rows).as_ref(),
-                &mut page,
-            );
-            let (min, max) = values.put(value..value + taken, &mut page).unwrap_or_default();
-            chunk.column_index.append(taken == 0, min, max, (page_rows - taken) as i64);
-            chunk.add_page(&page, page_rows, values.encoding())?;
-            (row, value) = (row + page_rows, value + taken);
-        }
-        Ok(chunk)
     }
 
-    /// The first data page, with the dictionary, decides whether the chunk is compressed: packed
-    /// numbers often do not shrink, and are then faster to write and to read as they are.
-    fn add_page(&mut self, page: &[u8], rows: usize, encoding: Encoding) -> Result<()> {
-        if let Some(compressed) = self.compressed {
-            let stored = if compressed { compress(page)? } else { page.to_vec() };
-            return self.put_page(stored, page.len(), rows, Some(encoding));
-        }
-        let mut pages = std::mem::take(&mut self.undecided);
-        pages.push((page.to_vec(), rows, Some(encoding)));
-        let shrunk =
-            pages.iter().map(|(page, ..)| compress(page)).collect::<std::io::Result<Vec<_>>>()?;
-        let (mut before, mut after) = (0, 0);
-        for ((page, _, encoding), shrunk) in pages.iter().zip(&shrunk) {
-            let copies = if encoding.is_some() { self.rows.div_ceil(rows) } else { 1 };
-            (before, after) = (before + page.len() * copies, after + shrunk.len() * copies);
-        }
-        let compressed = *self.compressed.insert(after < before / 16 * 15);
-        for ((page, count, encoding), shrunk) in pages.into_iter().zip(shrunk) {
-            let size = page.len();
-            self.put_page(if compressed { shrunk } else { page }, size, count, encoding)?;
-        }
-        Ok(())
+    fn is_compressed(&self) -> bool {
+        self.compression != Compression::UNCOMPRESSED
     }
 
-    /// Writes a data page in `encoding`, or without one the dictionary page.
-    fn put_page(
-        &mut self,
-        stored: Vec<u8>,
-        size: usize,
-        count: usize,
-        encoding: Option<Encoding>,
-    ) -> Result<()> {
-        let (buf, num_values) = (Bytes::from(stored), count as u32);
-        let page = match encoding {
-            Some(encoding) => Page::DataPage {
-                buf,
-                num_values,
-                encoding,
-                def_level_encoding: Encoding::RLE,
-                rep_level_encoding: Encoding::RLE,
-                statistics: None,
-            },
-            None => Page::DictionaryPage {
-                buf,
-                num_values,
-                encoding: Encoding::PLAIN,
-                is_sorted: false,
-            },
-        };
-        let written = SerializedPageWriter::new(&mut self.sink)
-            .write_page(CompressedPage::new(page, size))?;
+    pub(super) fn put(&mut self, page: CompressedPage) -> Result<PageWriteSpec> {
+        *self.pages.entry((page.page_type(), page.encoding())).or_default() += 1;
+        let written = SerializedPageWriter::new(&mut self.sink).write_page(page)?;
         self.uncompressed_size += written.uncompressed_size;
-        if encoding.is_some() {
-            self.offset_index
-                .append_offset_and_size(written.offset as i64, written.compressed_size as i32);
-            self.offset_index.append_row_count(count as i64);
-        }
+        Ok(written)
+    }
+
+    pub(super) fn put_data(
+        &mut self,
+        page: CompressedPage,
+        nulls: usize,
+        bounds: PageBounds,
+    ) -> Result<()> {
+        let written = self.put(page)?;
+        self.rows += written.num_values as usize;
+        self.offset_index
+            .append_offset_and_size(written.offset as i64, written.compressed_size as i32);
+        self.offset_index.append_row_count(written.num_values.into());
+        let is_all_null = bounds.is_none();
+        let (min, max) = bounds.unwrap_or_default();
+        self.column_index.append(is_all_null, min, max, nulls as i64);
         Ok(())
     }
 
@@ -209,18 +226,24 @@ impl ChunkWriter {
     ) -> Result<Chunk> {
         let bytes = Bytes::from(self.sink.into_inner()?);
         let offset_index = self.offset_index.build();
-        let compression = match self.compressed {
-            Some(true) => Compression::ZSTD(ZstdLevel::try_new(ZSTD_LEVEL)?),
-            _ => Compression::UNCOMPRESSED,
-        };
+        let data_offset = offset_index.page_locations.first().map_or(0, |page| page.offset);
+        let has_dictionary = data_offset > 0;
+        let pages = self.pages.iter().map(|(&(page_type, encoding), &count)| PageEncodingStats {
+            page_type,
+            encoding,
+            count,
+        });
         let mut metadata = ColumnChunkMetaData::builder(self.leaf)
-            .set_compression(compression)
-            .set_encodings(self.encodings)
+            .set_compression(self.compression)
+            .set_encodings(
+                self.pages.keys().map(|(_, encoding)| *encoding).chain([Encoding::RLE]).collect(),
+            )
+            .set_page_encoding_stats(pages.collect())
             .set_num_values(self.rows as i64)
             .set_total_compressed_size(bytes.len() as i64)
             .set_total_uncompressed_size(self.uncompressed_size as i64)
-            .set_dictionary_page_offset(self.has_dictionary.then_some(0))
-            .set_data_page_offset(offset_index.page_locations.first().map_or(0, |page| page.offset))
+            .set_dictionary_page_offset(has_dictionary.then_some(0))
+            .set_data_page_offset(data_offset)
             .set_unencoded_byte_array_data_bytes(text_bytes.map(|bytes| bytes as i64));
         let column_index = statistics.is_some().then(|| self.column_index.build()).transpose()?;
         if let Some(statistics) = statistics {

@@ -53,7 +53,7 @@ impl<T: Copy + Eq + Hash> Dictionary<T> {
             built: Self { entries: Vec::new(), codes: Vec::with_capacity(rows) },
             limit,
             state: RandomState::default(),
-            table: HashTable::new(),
+            table: HashTable::with_capacity((rows / 8).min(limit.entries).min(1 << 13)),
             cache: vec![(0, VACANT); (rows / 4).clamp(16, 1 << 13).next_power_of_two()],
         }
     }

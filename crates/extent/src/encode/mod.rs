@@ -6,6 +6,7 @@
 
 mod bits;
 mod chunk;
+mod copy;
 pub(crate) mod dictionary;
 mod library;
 mod numbers;
@@ -14,6 +15,7 @@ mod tests;
 mod text;
 
 use bytes::Bytes;
+pub(crate) use copy::copy;
 use parquet::column::writer::ColumnCloseResult;
 use parquet::schema::types::ColumnDescPtr;
 use windrow_model::{Column, ColumnStats};
@@ -23,12 +25,15 @@ use crate::layout::column::{DecodedColumn, Row, Values, gather_numbers};
 
 /// A key's rows are found to within a page, so pages are small. Below this size, page headers and
 /// restarted compression begin to cost more than the finer skipping saves.
-pub(crate) const PAGE_ROWS: usize = 4096;
+const PAGE_ROWS: usize = 4096;
+/// Codes are a byte or two, so their pages can be longer, unless rows are found by that column.
+const CODED_PAGE_ROWS: usize = 4 * PAGE_ROWS;
 
 /// A column to write, with the Parquet leaf columns that store it.
 pub(crate) struct Target {
     pub(crate) column: Column,
     pub(crate) leaves: Vec<ColumnDescPtr>,
+    pub(crate) is_sort_column: bool,
 }
 
 /// The pages of one leaf column in one run, and their footer entry, whose offsets are into `bytes`.

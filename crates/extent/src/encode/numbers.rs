@@ -8,7 +8,7 @@ use parquet::basic::Encoding;
 use parquet::file::statistics::Statistics;
 use windrow_model::{ColumnStats, ColumnType, TimeUnit, Value};
 
-use super::chunk::{ChunkWriter, PageBounds, PageValues, code_width, put_codes};
+use super::chunk::{PageBounds, PageValues, code_width, put_codes, write_pages};
 use super::dictionary::{Dictionary, Limit};
 use super::{Encoded, Target, bits};
 use crate::Result;
@@ -132,7 +132,7 @@ pub(super) fn encode(
     let code_width =
         dictionary.as_ref().map_or(0, |coded| code_width(&coded.codes, coded.entries.len()));
     let mut numbers = Numbers { physical, values, dictionary, code_width, page_bounds: Vec::new() };
-    let chunk = ChunkWriter::write(&target.leaves[0], &mut numbers, rows, validity)?;
+    let chunk = write_pages(target, &mut numbers, rows, validity)?;
 
     let is_nan = |value: &i64| physical == Physical::Double && real(*value).is_nan();
     let has_nan = numbers.page_bounds.iter().any(is_nan);

@@ -14,10 +14,11 @@ use parquet::schema::types::Type;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use windrow_model::{Column, ColumnStats, ColumnType, Schema, TimeUnit};
+use windrow_model::{Column, ColumnStats, ColumnType, Schema, TimeUnit, Value};
 
 use super::{Encoded, Target, library};
 use crate::layout::column::{Block, DecodedColumn, Row};
+use crate::stats::{lower_bound, upper_bound};
 use crate::write::FileFormat;
 
 fn read_back(target: &Target, encoded: Encoded) -> (ArrayRef, ColumnStats) {
@@ -51,7 +52,10 @@ fn check(kind: ColumnType, plain: ArrayRef, fast: &ArrayRef) {
         blocks(fast).iter().map(|array| Block::new(&kind, array, None).unwrap()),
     );
     let ours = read_back(target, super::column(target, &decoded, &rows).unwrap());
-    let theirs = read_back(target, library::encode(target, &blocks(&plain), &rows).unwrap());
+    let mut theirs = read_back(target, library::encode(target, &blocks(&plain), &rows).unwrap());
+    if let Some((Value::Text(min), Value::Text(max))) = &mut theirs.1.bounds {
+        (*min, *max) = (lower_bound(min).to_owned(), upper_bound(max));
+    }
     assert_eq!(&ours.0, &plain);
     assert_eq!(ours, theirs);
 }

@@ -8,12 +8,12 @@ use parquet::data_type::ByteArray;
 use parquet::file::statistics::{Statistics, ValueStatistics};
 use windrow_model::{ColumnStats, Value};
 
-use super::chunk::{ChunkWriter, PageBounds, PageValues, code_width, put_codes};
+use super::chunk::{ChunkWriter, PageBounds, PageValues, code_width, put_codes, write_pages};
 use super::dictionary::{Dictionary, Limit, leading};
 use super::{Encoded, Target, bits};
 use crate::Result;
 use crate::layout::column::{Present, Row};
-use crate::layout::text::{BATCH_ROWS, TextColumn};
+use crate::layout::text::{BATCH_ROWS, Located, TextColumn};
 use crate::stats::{lower_bound, upper_bound};
 use crate::vectorized::code_range;
 
@@ -28,12 +28,9 @@ struct Text<'a> {
     dictionary: Option<Dictionary<&'a [u8]>>,
     /// Without a dictionary, the values of the page being written, and where each starts.
     page_bytes: Vec<u8>,
-    page_offsets: Vec<usize>,
+    page_offsets: Vec<i32>,
     code_width: u32,
-    stats: ColumnStats,
-    /// No bound has been shortened.
-    is_exact: bool,
-    bytes: usize,
+    summary: Summary,
 }
 
 impl PageValues for Text<'_> {
@@ -64,60 +61,100 @@ impl PageValues for Text<'_> {
         for rows in self.rows[offered].chunks(BATCH_ROWS) {
             values.clear();
             self.column.locate(rows, &mut values);
-            for value in &values {
-                value.append_to(&mut self.page_bytes);
-                self.page_offsets.push(self.page_bytes.len());
-                if self.page_bytes.len() >= PAGE_BYTES {
-                    return self.page_offsets.len() - 1;
-                }
+            Located::append_all(&values, &mut self.page_bytes, &mut self.page_offsets);
+            if self.page_bytes.len() >= PAGE_BYTES {
+                break;
             }
         }
         self.page_offsets.len() - 1
     }
 
     fn put(&mut self, range: Range<usize>, page: &mut Vec<u8>) -> PageBounds {
-        let (min, max) = match &self.dictionary {
+        match &self.dictionary {
             Some(Dictionary { entries, codes }) => {
                 let codes = &codes[range];
                 put_codes(codes, self.code_width, page);
-                self.bytes += codes.iter().map(|&code| entries[code as usize].len()).sum::<usize>();
+                self.summary.bytes +=
+                    codes.iter().map(|&code| entries[code as usize].len()).sum::<usize>();
                 let (min, max) = code_range(codes);
-                (*entries.get(min as usize)?, entries[max as usize])
+                self.summary
+                    .add_page(entries.get(min as usize).map(|min| (*min, entries[max as usize])))
             }
             None => {
-                let values =
-                    self.page_offsets.windows(2).map(|ends| &self.page_bytes[ends[0]..ends[1]]);
+                let values = self
+                    .page_offsets
+                    .windows(2)
+                    .map(|ends| &self.page_bytes[ends[0] as usize..ends[1] as usize]);
                 bits::put_deltas(
                     &values.clone().map(|value| value.len() as i64).collect::<Vec<_>>(),
                     true,
                     page,
                 );
                 page.extend_from_slice(&self.page_bytes);
-                self.bytes += self.page_bytes.len();
-                bounds_of(values)?
+                self.summary.bytes += self.page_bytes.len();
+                self.summary.add_page(bounds_of(values))
             }
-        };
-        let [min, max] = [min, max].map(String::from_utf8_lossy);
+        }
+    }
+}
+
+/// The statistics of a text column, gathered page by page.
+#[derive(Default)]
+pub(super) struct Summary {
+    stats: ColumnStats,
+    is_shortened: bool,
+    /// The length of all values.
+    pub(super) bytes: usize,
+}
+
+impl Summary {
+    /// Takes a page's least and greatest value, and gives its entry in the page index.
+    pub(super) fn add_page(&mut self, extremes: Option<(&[u8], &[u8])>) -> PageBounds {
+        let [min, max] = <[_; 2]>::from(extremes?).map(String::from_utf8_lossy);
         let (lower, upper) = (lower_bound(&min).to_owned(), upper_bound(&max));
-        self.is_exact &= lower == min && upper == max;
+        self.is_shortened |= lower != min || upper != max;
         let bounds = Some((Value::Text(lower.clone()), Value::Text(upper.clone())));
         self.stats =
             std::mem::take(&mut self.stats).union(ColumnStats { bounds, ..ColumnStats::default() });
         Some((lower.into_bytes(), upper.into_bytes()))
     }
+
+    pub(super) fn finish(self, chunk: ChunkWriter, rows: usize, nulls: usize) -> Result<Encoded> {
+        let (min, max) = match &self.stats.bounds {
+            Some((Value::Text(min), Value::Text(max))) => {
+                (Some(min.as_str().into()), Some(max.as_str().into()))
+            }
+            _ => (None, None),
+        };
+        let statistics =
+            ValueStatistics::<ByteArray>::new(min, max, None, Some(nulls as u64), false)
+                .with_min_is_exact(!self.is_shortened)
+                .with_max_is_exact(!self.is_shortened);
+        let chunk =
+            chunk.finish(Some(Statistics::ByteArray(statistics)), Some(self.bytes as u64))?;
+        let stats = ColumnStats {
+            nulls: nulls as u64,
+            original_size: (self.bytes + 4 * rows) as u64,
+            ..self.stats
+        };
+        Ok(Encoded { chunks: vec![chunk], stats })
+    }
 }
 
-fn bounds_of<'a>(values: impl Iterator<Item = &'a [u8]>) -> Option<(&'a [u8], &'a [u8])> {
+pub(super) fn bounds_of<'a>(
+    values: impl Iterator<Item = &'a [u8]>,
+) -> Option<(&'a [u8], &'a [u8])> {
     let mut keyed = values.map(|value| (u128::from_be_bytes(leading(value)), value));
-    let first = keyed.next()?;
-    // The first bytes, as one number, rule out nearly every value.
-    let (min, max) = keyed.fold((first, first), |(min, max), value| {
-        if value.0 > min.0 && value.0 < max.0 {
-            (min, max)
-        } else {
-            (min.min(value), max.max(value))
+    let mut min = keyed.next()?;
+    let mut max = min;
+    for (prefix, value) in keyed {
+        // The first bytes, as one number, rule out nearly every value.
+        if prefix <= min.0 && value < min.1 {
+            min = (prefix, value);
+        } else if prefix >= max.0 && value > max.1 {
+            max = (prefix, value);
         }
-    });
+    }
     Some((min.1, max.1))
 }
 
@@ -133,7 +170,6 @@ pub(super) fn encode(
             values > 0
                 && coded.entries.iter().map(|entry| entry.len()).sum::<usize>() <= DICTIONARY_BYTES
         });
-    let nulls = (rows - values) as u64;
     let mut text = Text {
         column,
         rows: &present.rows,
@@ -143,22 +179,8 @@ pub(super) fn encode(
         dictionary,
         page_bytes: Vec::new(),
         page_offsets: vec![0],
-        stats: ColumnStats { nulls, ..ColumnStats::default() },
-        is_exact: true,
-        bytes: 0,
+        summary: Summary::default(),
     };
-    let chunk = ChunkWriter::write(&target.leaves[0], &mut text, rows, present.validity.as_ref())?;
-
-    let (min, max) = match &text.stats.bounds {
-        Some((Value::Text(min), Value::Text(max))) => {
-            (Some(min.as_str().into()), Some(max.as_str().into()))
-        }
-        _ => (None, None),
-    };
-    let statistics = ValueStatistics::<ByteArray>::new(min, max, None, Some(nulls), false)
-        .with_min_is_exact(text.is_exact)
-        .with_max_is_exact(text.is_exact);
-    let chunk = chunk.finish(Some(Statistics::ByteArray(statistics)), Some(text.bytes as u64))?;
-    let stats = ColumnStats { original_size: (text.bytes + 4 * rows) as u64, ..text.stats };
-    Ok(Encoded { chunks: vec![chunk], stats })
+    let chunk = write_pages(target, &mut text, rows, present.validity.as_ref())?;
+    text.summary.finish(chunk, rows, rows - values)
 }

@@ -9,15 +9,11 @@ use windrow_model::{
     Column, HashKey, KeyDefinition, PartitionValue, RangeKey, RangeValue, Timestamp,
 };
 
-use super::column::{Block, numbers};
+use super::column::{Block, numbers, reordered};
 use super::order::stable_order;
 use crate::Result;
 
-/// A quarter of a block's rows, so that counting them stays cheap.
-const CLUSTERS: u32 = 1 << 14;
-
-/// How to reorder a block so that each partition's rows are adjacent. A key's rows stay in arrival
-/// order.
+/// How to reorder a block so that each partition's rows are adjacent, and still in arrival order.
 #[derive(Default)]
 pub(super) struct Split {
     /// `None` if they are already.
@@ -38,7 +34,7 @@ impl Split {
 
 pub(super) struct Assigner<'a> {
     definition: &'a KeyDefinition,
-    /// The dictionary last seen, and the bucket of each of its entries.
+    /// The dictionary last seen, and the partition of each of its entries.
     hashed: Option<(ArrayRef, Vec<u32>)>,
 }
 
@@ -55,30 +51,26 @@ impl<'a> Assigner<'a> {
             Some((key, array)) => self.hash(key, array),
             None => vec![0; rows],
         };
-        let (count, bits) = hash.as_ref().map_or((1, 0), |key| (key.count, cluster_bits(key)));
+        let count = hash.as_ref().map_or(1, |key| key.count);
         let ranges = range
             .as_ref()
             .zip(times)
-            .map(|(key, array)| add_ranges(key, array, count << bits, &mut buckets));
+            .map(|(key, array)| add_ranges(key, array, count, &mut buckets));
 
         let order = stable_order(&buckets);
-        let partition_at = |place: u32| {
-            buckets[order.as_ref().map_or(place, |order| order[place as usize]) as usize] >> bits
-        };
-        let (mut parts, mut start) = (Vec::new(), 0);
-        while start < rows as u32 {
-            let partition = partition_at(start);
-            let end = (start..rows as u32)
-                .find(|&place| partition_at(place) != partition)
-                .unwrap_or(rows as u32);
+        let order: Option<Vec<u16>> =
+            order.map(|order| order.iter().map(|&row| row as u16).collect());
+        let mut end = 0;
+        let sorted = reordered(&buckets.into(), order.as_deref());
+        let parts = sorted.chunk_by(|a, b| a == b).map(|part| {
             let value = PartitionValue {
-                hash: hash.is_some().then_some(partition % count),
-                range: ranges.as_ref().map(|ranges| ranges[(partition / count) as usize]),
+                hash: hash.is_some().then_some(part[0] % count),
+                range: ranges.as_ref().map(|ranges| ranges[(part[0] / count) as usize]),
             };
-            parts.push((value, start..end));
-            start = end;
-        }
-        Split { order: order.map(|order| order.iter().map(|&row| row as u16).collect()), parts }
+            end += part.len() as u32;
+            (value, end - part.len() as u32..end)
+        });
+        Split { order, parts: parts.collect() }
     }
 
     fn hash(&mut self, key: &HashKey, array: &ArrayRef) -> Vec<u32> {
@@ -99,37 +91,25 @@ impl<'a> Assigner<'a> {
             None => hash_each(key, array),
         };
         if let Some(nulls) = array.nulls().filter(|nulls| nulls.null_count() > 0) {
-            let of_null = bucket(key, cluster_bits(key), b"");
+            let of_null = key.of_null();
             (!nulls.inner()).set_indices().for_each(|row| partitions[row] = of_null);
         }
         partitions
     }
 }
 
-/// Each partition is divided into `2^bits` clusters by more of the hash. That brings a key's rows
-/// together within each block, so that an extent gathers them in stretches and not one by one.
-fn cluster_bits(key: &HashKey) -> u32 {
-    (CLUSTERS / key.count).max(1).ilog2()
-}
-
-/// A key's partition in the upper bits, and its cluster in the lower.
-#[inline]
-fn bucket(key: &HashKey, bits: u32, bytes: &[u8]) -> u32 {
-    let (partition, spare) = key.locate(bytes);
-    partition << bits | spare & ((1 << bits) - 1)
-}
-
 fn hash_each(key: &HashKey, array: &ArrayRef) -> Vec<u32> {
-    let bits = cluster_bits(key);
-    let of_text = |text: &[u8]| bucket(key, bits, text);
-    let of_integer = |integer: i64| of_text(&integer.to_le_bytes());
     match array.data_type() {
-        DataType::Int32 => numbers::<i32>(array).iter().map(|&n| of_integer(n.into())).collect(),
-        DataType::Int64 => numbers::<i64>(array).iter().map(|&n| of_integer(n)).collect(),
-        DataType::Utf8View => array.as_string_view().bytes_iter().map(of_text).collect(),
+        DataType::Int32 => {
+            numbers::<i32>(array).iter().map(|&n| key.of_integer(n.into())).collect()
+        }
+        DataType::Int64 => numbers::<i64>(array).iter().map(|&n| key.of_integer(n)).collect(),
+        DataType::Utf8View => {
+            array.as_string_view().bytes_iter().map(|text| key.of_text(text)).collect()
+        }
         _ => {
             let text = array.as_string::<i32>();
-            (0..text.len()).map(|row| of_text(text.value(row).as_bytes())).collect()
+            (0..text.len()).map(|row| key.of_text(text.value(row).as_bytes())).collect()
         }
     }
 }

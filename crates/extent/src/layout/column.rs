@@ -1,6 +1,7 @@
 //! One column of a pass, decoded and split by partition, from which extents gather their rows.
 
 use std::borrow::Cow;
+use std::ops::Deref;
 
 use arrow::array::{Array, ArrayRef, UInt32Array};
 use arrow::buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
@@ -13,7 +14,7 @@ use super::text::{TextBlock, TextColumn};
 use crate::Result;
 
 /// A row of a pass: its block in the upper 16 bits, and its place there in the lower.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default)]
 pub(crate) struct Row(u32);
 
 impl Row {
@@ -30,6 +31,11 @@ impl Row {
     #[inline]
     pub(crate) fn place(self) -> usize {
         (self.0 & 0xFFFF) as usize
+    }
+
+    #[inline]
+    pub(super) fn read<T: Copy>(self, blocks: &[impl Deref<Target = [T]>]) -> T {
+        blocks[self.block()][self.place()]
     }
 }
 
@@ -165,5 +171,5 @@ pub(crate) fn gather_numbers<T: ArrowNativeType + Into<i64>>(
     blocks: &[ScalarBuffer<T>],
     rows: &[Row],
 ) -> Vec<i64> {
-    rows.iter().map(|row| blocks[row.block()][row.place()].into()).collect()
+    rows.iter().map(|&row| row.read(blocks).into()).collect()
 }

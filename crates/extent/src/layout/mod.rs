@@ -25,7 +25,10 @@ use self::pass::Passes;
 pub use self::pass::{pass_share, rebuild_memory};
 use self::plan::Plan;
 use crate::write::FileFormat;
-use crate::{Destination, ParquetSource, Resources, Result};
+use crate::{Destination, ParquetSource, Resources, Result, map_limited};
+
+/// The least memory for a pass in arrival order. With less, wide rows would give short extents.
+const ARRIVAL_PASS_BYTES: u64 = 256 << 20;
 
 /// Which rows share an extent.
 #[derive(Clone)]
@@ -70,23 +73,31 @@ impl Rewrite<'_> {
     /// pass writes, `planned` hears how many rows it has and how many extents it will make.
     pub fn run(
         &self,
-        sources: impl Iterator<Item = Result<Arc<ParquetSource>>>,
-        mut planned: impl FnMut(u64, u64),
+        sources: impl Iterator<Item = Result<Arc<ParquetSource>>> + Send,
+        planned: impl Fn(u64, u64) + Sync,
     ) -> Result<Vec<ExtentMeta>> {
         let sort_columns = self.table.sort_columns(self.cut.definition().map(|key| &**key));
         let format = FileFormat::new(&self.table.schema, &sort_columns)?;
         let keys = plan::key_columns(&format, &self.cut);
+        // A longer pass gives a partition fewer extents. In arrival order a pass is one extent anyway,
+        // so several run at once.
+        let at_once = match self.cut {
+            Cut::Arrival => (self.resources.memory / ARRIVAL_PASS_BYTES)
+                .clamp(1, rayon::current_num_threads() as u64),
+            _ => 1,
+        };
         let limits = pass::Limits {
-            memory: self.resources.memory,
+            memory: self.resources.memory / at_once,
             extent_rows: self.table.sharding.max_rows as usize,
         };
-        let mut extents = Vec::new();
-        for pass in Passes::new(sources, &format.columns, &keys, &self.cut, limits) {
+        let passes = Passes::new(sources, &format.columns, &keys, &self.cut, limits);
+        let written = map_limited(passes, at_once, |pass| {
             let pass = pass?;
             let plan = Plan::new(&pass, &format, &self.cut)?;
             planned(pass.rows() as u64, plan.outputs.len() as u64);
-            extents.extend(waves::write(self, &pass, &format, plan)?);
-        }
+            waves::write(self, &pass, &format, plan)
+        });
+        let mut extents: Vec<ExtentMeta> = written?.into_iter().flatten().collect();
         if self.table.overrides_creation_time() {
             let partitioned = extents.iter_mut().filter(|extent| self.table.is_partitioned(extent));
             partitioned.for_each(ExtentMeta::override_creation_time);

@@ -11,7 +11,8 @@ pub(super) fn stable_order<K: Copy + Ord + Into<i64>>(keys: &[K]) -> Option<Vec<
     }
     let values = || keys.iter().map(|&key| key.into());
     let (min, max) =
-        values().fold((i64::MAX, i64::MIN), |(min, max), key| (min.min(key), max.max(key)));
+        keys.iter().fold((keys[0], keys[0]), |(min, max), &key| (min.min(key), max.max(key)));
+    let (min, max): (i64, i64) = (min.into(), max.into());
     if max.abs_diff(min) > 2 * keys.len() as u64 {
         let mut pairs: Vec<(K, u32)> = keys.iter().copied().zip(0..).collect();
         pairs.sort_by_key(|(key, _)| *key);

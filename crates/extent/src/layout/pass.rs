@@ -18,6 +18,8 @@ const BLOCK_BYTES: u64 = 4 << 20;
 const MAX_BLOCKS: usize = 1 << 16;
 /// Larger row groups are decoded in pieces, so that they can be shared among threads.
 const SEGMENT_ROWS: usize = 1 << 19;
+/// Smaller row groups are worth encoding again, to put several in one extent.
+const LEAST_COPIED_ROWS: usize = 1 << 18;
 /// Held for each row throughout a pass: its place in its block and in its extent.
 const PLAN_BYTES_PER_ROW: u64 = 6;
 /// Held for each row while it is sorted, which happens to all at once if one partition has them.
@@ -74,6 +76,7 @@ pub(super) struct Segment {
     block_rows: usize,
     /// The decoded bytes of each column.
     sizes: Vec<u64>,
+    may_be_copied: bool,
 }
 
 impl Segment {
@@ -88,10 +91,6 @@ impl Segment {
     ) -> Result<impl Iterator<Item = Result<ArrayRef>> + use<>> {
         let rows = std::slice::from_ref(&self.rows);
         self.source.read(self.group, column, rows, self.block_rows, TextForm::Coded)
-    }
-
-    pub(super) fn widest(&self) -> u64 {
-        self.sizes.iter().copied().max().unwrap_or(0)
     }
 }
 
@@ -129,6 +128,23 @@ impl Pass {
         let peak = others.map(size).max().unwrap_or(0).max(rows * SORT_BYTES_PER_ROW);
         self.overhead() + held + peak <= self.limits.decoded()
             && self.blocks + segment.block_sizes().count() <= MAX_BLOCKS
+    }
+
+    /// A row group whose pages may be copied gets an extent to itself.
+    fn is_one_extent_with(&self, next: &Segment) -> bool {
+        let widest = self.sizes.iter().zip(&next.sizes).map(|(held, more)| held + more).max();
+        let is_kept_apart =
+            |last: &Segment| next.rows.start == 0 && (last.may_be_copied || next.may_be_copied);
+        self.rows + next.rows.len() <= self.limits.extent_rows
+            && widest <= Some(self.limits.encoding())
+            && !self.segments.last().is_some_and(is_kept_apart)
+    }
+
+    /// The row group that the pass is all of, if its pages may be copied.
+    pub(super) fn copied_group(&self) -> Option<(&ParquetSource, usize)> {
+        let Segment { source, group, rows, may_be_copied, .. } = self.segments.first()?;
+        let is_whole = rows.start == 0 && source.row_groups().nth(*group) == Some(self.rows);
+        (*may_be_copied && is_whole).then_some((source, *group))
     }
 
     fn add(&mut self, segment: Segment) {
@@ -171,6 +187,9 @@ impl<'a, S: Iterator<Item = Result<Arc<ParquetSource>>>> Passes<'a, S> {
             if matches!(self.cut, Cut::Arrival) {
                 most = most.min(self.limits.extent_rows);
             }
+            let may_be_copied = matches!(self.cut, Cut::Arrival)
+                && rows >= LEAST_COPIED_ROWS
+                && self.columns.iter().any(|column| source.can_copy(group, column));
             let step = rows.div_ceil(rows.div_ceil(most));
             self.waiting.extend((0..rows).step_by(step).map(|start| {
                 let part = start..rows.min(start + step);
@@ -182,6 +201,7 @@ impl<'a, S: Iterator<Item = Result<Arc<ParquetSource>>>> Passes<'a, S> {
                     block_rows: BLOCK_ROWS.min(rows_within(BLOCK_BYTES)),
                     sizes: sizes.iter().map(share).collect(),
                     rows: part,
+                    may_be_copied,
                 }
             }));
         }
@@ -194,8 +214,14 @@ impl<'a, S: Iterator<Item = Result<Arc<ParquetSource>>>> Passes<'a, S> {
             Pass { segments: Vec::new(), sizes, limits: self.limits, rows: 0, blocks: 0 };
         loop {
             while let Some(segment) = self.waiting.pop_front() {
-                let whole = matches!(self.cut, Cut::Whole(_));
-                if !(whole || pass.rows == 0 || pass.has_room(&segment, self.keys)) {
+                let fits = match self.cut {
+                    Cut::Whole(_) => true,
+                    Cut::Partitions(_) => pass.has_room(&segment, self.keys),
+                    Cut::Arrival => {
+                        pass.has_room(&segment, self.keys) && pass.is_one_extent_with(&segment)
+                    }
+                };
+                if pass.rows > 0 && !fits {
                     self.waiting.push_front(segment);
                     return Ok(Some(pass));
                 }

@@ -65,10 +65,7 @@ impl Plan {
         let mut splits: Vec<Vec<Split>> =
             segments.into_iter().map(|segment| segment.splits).collect();
 
-        let buckets = match cut {
-            Cut::Arrival => by_arrival(pass),
-            _ => by_partition(&mut splits),
-        };
+        let buckets = by_partition(&mut splits);
         let sort_by: Vec<_> = keys[..sorted_by].iter().map(|key| &decoded[key]).collect();
         let cap = if matches!(cut, Cut::Partitions(_)) { pass.extent_rows() } else { usize::MAX };
         let outputs = buckets.into_par_iter().flat_map_iter(|(value, pieces)| {
@@ -146,27 +143,4 @@ fn by_partition(splits: &mut [Vec<Split>]) -> Vec<(PartitionValue, Vec<Piece>)> 
         }
     }
     buckets.into_iter().sorted_unstable_by_key(|(value, _)| *value).collect()
-}
-
-/// Fills extents with whole segments, in order.
-fn by_arrival(pass: &Pass) -> Vec<(PartitionValue, Vec<Piece>)> {
-    let mut buckets: Vec<(PartitionValue, Vec<Piece>)> = Vec::new();
-    let (mut rows, mut bytes, mut blocks) = (0, 0, 0..);
-    for segment in &pass.segments {
-        (rows, bytes) = (rows + segment.rows.len(), bytes + segment.widest());
-        let pieces =
-            segment.block_sizes().zip(&mut blocks).map(|(size, block)| (block, 0..size as u32));
-        match buckets.last_mut() {
-            Some((_, last))
-                if rows <= pass.limits.extent_rows && bytes <= pass.limits.encoding() =>
-            {
-                last.extend(pieces);
-            }
-            _ => {
-                (rows, bytes) = (segment.rows.len(), segment.widest());
-                buckets.push((PartitionValue::default(), pieces.collect()));
-            }
-        }
-    }
-    buckets
 }

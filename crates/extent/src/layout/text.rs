@@ -11,7 +11,7 @@ use crate::encode::dictionary::{Dictionary, Limit};
 use crate::vectorized::prefetch;
 
 /// Short values are copied as this many bytes, which takes no call and no branch on the length.
-const SHORT: usize = 64;
+const SHORT: usize = 48;
 /// Values are located this many at a time, so that their cache misses overlap.
 pub(crate) const BATCH_ROWS: usize = 128;
 
@@ -29,15 +29,26 @@ impl<'a> Located<'a> {
     }
 
     #[inline]
-    pub(crate) fn append_to(self, out: &mut Vec<u8>) {
-        match self.onward.first_chunk::<SHORT>() {
-            Some(chunk) if self.length <= SHORT => {
-                let end = out.len() + self.length;
-                out.extend_from_slice(chunk);
-                out.truncate(end);
+    fn fetched(self) -> Self {
+        prefetch(self.onward, 0);
+        prefetch(self.onward, self.length);
+        self
+    }
+
+    /// Appends `values` to `bytes`, and the end of each to `offsets`.
+    pub(crate) fn append_all(values: &[Self], bytes: &mut Vec<u8>, offsets: &mut Vec<i32>) {
+        let mut end = bytes.len();
+        bytes.resize(end + values.iter().map(|value| value.length).sum::<usize>() + SHORT, 0);
+        let out = bytes.as_mut_slice();
+        offsets.extend(values.iter().map(|value| {
+            match (value.onward.first_chunk::<SHORT>(), out[end..].first_chunk_mut::<SHORT>()) {
+                (Some(chunk), Some(room)) if value.length <= SHORT => *room = *chunk,
+                _ => out[end..end + value.length].copy_from_slice(value.bytes()),
             }
-            _ => out.extend_from_slice(self.bytes()),
-        }
+            end += value.length;
+            end as i32
+        }));
+        bytes.truncate(end);
     }
 }
 
@@ -54,22 +65,26 @@ impl Strings {
     }
 
     /// Copies the rows of `views` at `places`, after which the pages that they were in can go.
-    fn copied(views: &StringViewArray, places: impl ExactSizeIterator<Item = usize>) -> Self {
+    fn copied(views: &StringViewArray, mut places: impl ExactSizeIterator<Item = usize>) -> Self {
         let (raw, pages) = (views.views(), views.data_buffers());
         let inline: &[u8] = bytemuck::cast_slice(raw);
         let total: usize = raw.iter().map(|view| *view as u32 as usize).sum();
         let (mut bytes, mut offsets) =
             (Vec::with_capacity(total + SHORT), Vec::with_capacity(places.len() + 1));
         offsets.push(0);
-        offsets.extend(places.map(|place| {
-            let (view, length) = (raw[place], raw[place] as u32);
-            let onward = match length {
-                ..=MAX_INLINE_VIEW_LEN => &inline[16 * place + 4..],
-                _ => &pages[(view >> 64) as u32 as usize][(view >> 96) as usize..],
-            };
-            Located { onward, length: length as usize }.append_to(&mut bytes);
-            bytes.len() as i32
-        }));
+        let mut values = Vec::with_capacity(BATCH_ROWS);
+        while places.len() > 0 {
+            values.clear();
+            values.extend(places.by_ref().take(BATCH_ROWS).map(|place| {
+                let (view, length) = (raw[place], raw[place] as u32);
+                let onward = match length {
+                    ..=MAX_INLINE_VIEW_LEN => &inline[16 * place + 4..],
+                    _ => &pages[(view >> 64) as u32 as usize][(view >> 96) as usize..],
+                };
+                Located { onward, length: length as usize }.fetched()
+            }));
+            Located::append_all(&values, &mut bytes, &mut offsets);
+        }
         Self { offsets: offsets.into(), bytes: Buffer::from_vec(bytes) }
     }
 
@@ -171,16 +186,14 @@ impl TextColumn {
     pub(crate) fn locate<'a>(&'a self, rows: &[Row], out: &mut Vec<Located<'a>>) {
         match self {
             Self::Ranked { ranks, entries } => out.extend(rows.iter().map(|row| {
-                let onward = &entries[usize::from(ranks[row.block()][row.place()])];
+                let onward = &entries[usize::from(row.read(ranks))];
                 Located { onward, length: onward.len() }
             })),
             Self::Blocks(blocks) => out.extend(rows.iter().map(|row| {
                 let TextBlock { strings, codes, .. } = &blocks[row.block()];
-                let value = strings
-                    .get(codes.as_ref().map_or(row.place(), |codes| codes[row.place()] as usize));
-                prefetch(value.onward);
-                prefetch(&value.onward[value.length..]);
-                value
+                strings
+                    .get(codes.as_ref().map_or(row.place(), |codes| codes[row.place()] as usize))
+                    .fetched()
             })),
         }
     }
@@ -220,8 +233,7 @@ fn used_entries<'a>(
     rows: &[Row],
     limit: Limit,
 ) -> Option<Dictionary<&'a [u8]>> {
-    let mut codes: Vec<u32> =
-        rows.iter().map(|row| ranks[row.block()][row.place()].into()).collect();
+    let mut codes: Vec<u32> = rows.iter().map(|row| row.read(ranks).into()).collect();
     let mut code_of = vec![0_u16; all.len()];
     codes.iter().for_each(|&rank| code_of[rank as usize] = 1);
     let mut entries = Vec::new();

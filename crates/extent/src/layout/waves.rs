@@ -14,7 +14,7 @@ use super::pass::Pass;
 use super::plan::{Output, Plan};
 use crate::encode::{self, Encoded};
 use crate::write::{ExtentWriter, FileFormat};
-use crate::{Result, map_limited};
+use crate::{ParquetSource, Result, map_limited};
 
 /// Columns share a wave up to this size. Smaller waves reuse memory that is already mapped, and
 /// larger ones wait for the slowest thread less often.
@@ -22,6 +22,7 @@ const WAVE_BYTES: u64 = 192 << 20;
 /// Held for an unfinished extent: a write buffer, and each column's footer entry.
 const OPEN_EXTENT_BYTES: u64 = 8 << 10;
 const OPEN_CHUNK_BYTES: u64 = 1 << 10;
+const SMALL_WRITE_BYTES: u64 = 64 << 10;
 
 pub(super) fn write(
     rewrite: &Rewrite,
@@ -32,7 +33,9 @@ pub(super) fn write(
     let held: u64 = decoded.keys().map(|&key| pass.sizes[key]).sum();
     let room = pass.limits.decoded().saturating_sub(pass.overhead() + held);
     let waves = waves(&pass.sizes, room.min(WAVE_BYTES));
-    let mut mover = Mover { rewrite, pass, format, splits, decoded };
+    let copied =
+        pass.copied_group().filter(|_| outputs.iter().all(|output| output.rows.is_sorted()));
+    let mut mover = Mover { rewrite, pass, format, splits, decoded, copied };
 
     // With more extents than can be unfinished at once, the columns are decoded for each batch.
     let per_extent = OPEN_EXTENT_BYTES + OPEN_CHUNK_BYTES * format.columns.len() as u64;
@@ -62,6 +65,8 @@ struct Mover<'a> {
     format: &'a FileFormat,
     splits: Vec<Vec<Split>>,
     decoded: BTreeMap<usize, DecodedColumn>,
+    /// The row group whose rows, as they are, make the only extent.
+    copied: Option<(&'a ParquetSource, usize)>,
 }
 
 impl Mover<'_> {
@@ -81,6 +86,10 @@ impl Mover<'_> {
         open.sort_by_key(|(output, ..)| Reverse(output.rows.len()));
         let largest = open.first().map_or(0, |(output, ..)| output.rows.len() as u64);
 
+        // Each write to a file costs about as much as encoding a thousand rows, so small ones wait.
+        let kept =
+            (pass.limits.encoding() / 2 / outputs.len() as u64).min(SMALL_WRITE_BYTES) as usize;
+
         for wave in waves {
             self.decode(wave.clone())?;
             let row_bytes =
@@ -96,7 +105,7 @@ impl Mover<'_> {
                     stats.push(column_stats);
                 }
                 rewrite.resources.progress.advance((output.rows.len() * wave.len()) as u64);
-                run.spill()
+                run.spill(kept)
             })?;
             if waves.len() > 1 {
                 self.decoded.retain(|column, _| !wave.contains(column));
@@ -118,10 +127,15 @@ impl Mover<'_> {
         self.rewrite.origin.is_some() && column == self.format.schema.columns.len()
     }
 
+    fn copied_from(&self, column: usize) -> Option<(&ParquetSource, usize)> {
+        self.copied.filter(|(source, group)| source.can_copy(*group, &self.format.columns[column]))
+    }
+
     fn decode(&mut self, wave: Range<usize>) -> Result<()> {
         let mut missing: Vec<usize> = wave
             .filter(|column| !self.decoded.contains_key(column) && !self.is_new_origin(*column))
             .collect();
+        missing.retain(|&column| self.copied_from(column).is_none());
         missing.sort_by_key(|&column| Reverse(self.pass.sizes[column]));
         let segments = || self.pass.segments.iter().zip(&self.splits);
         let tasks =
@@ -147,6 +161,9 @@ impl Mover<'_> {
 
     fn encode(&self, column: usize, output: &Output) -> Result<Encoded> {
         let target = &self.format.targets[column];
+        if let Some((source, group)) = self.copied_from(column) {
+            return encode::copy(target, source, group);
+        }
         match self.rewrite.origin.filter(|_| self.is_new_origin(column)) {
             Some(origin) => encode::constant(target, origin.0, output.rows.len()),
             None => encode::column(target, &self.decoded[&column], &output.rows),

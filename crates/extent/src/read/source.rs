@@ -13,10 +13,11 @@ use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
     ParquetRecordBatchReaderBuilder, RowSelection, RowSelectionPolicy,
 };
-use parquet::basic::Encoding;
+use parquet::basic::{Compression, Encoding, Type as Physical};
+use parquet::column::page::Page;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
-use parquet::file::reader::ChunkReader;
+use parquet::file::reader::{ChunkReader, SerializedPageReader};
 use windrow_model::{Column, ColumnType};
 
 use super::CheckedFile;
@@ -136,6 +137,37 @@ impl ParquetSource {
             |encoding| matches!(encoding, Encoding::RLE_DICTIONARY | Encoding::PLAIN_DICTIONARY);
         matches!(self.chunks(group, column), [chunk] if chunk.encodings().any(coded)
             && chunk.page_encoding_stats_mask().is_none_or(|pages| pages.encodings().all(coded)))
+    }
+
+    /// Whether a column is text in Snappy pages that an extent can take as they are. Compressing text
+    /// is most of the cost of a load, and other columns gain more from being encoded again.
+    pub(crate) fn can_copy(&self, group: usize, column: &Column) -> bool {
+        let is_plain_text = |chunk: &ColumnChunkMetaData| {
+            let leaf = chunk.column_descr();
+            (leaf.physical_type(), leaf.max_def_level(), leaf.max_rep_level())
+                == (Physical::BYTE_ARRAY, 1, 0)
+                && chunk.compression() == Compression::SNAPPY
+        };
+        column.kind == ColumnType::String
+            && !self.is_coded(group, &column.name)
+            && matches!(self.chunks(group, &column.name), [chunk] if is_plain_text(chunk))
+    }
+
+    /// The pages of a flat column of a user's file, still compressed.
+    pub(crate) fn stored_pages(&self, group: usize, column: &str) -> Result<Vec<Page>> {
+        let file = Arc::new(File::open(&self.path).map_err(ExtentError::io("open", &self.path))?);
+        let (chunk, rows) =
+            (self.chunks(group, column)[0].clone(), self.metadata.row_group(group).num_rows());
+        let pages = guard(|| {
+            let opaque = chunk.into_builder().set_compression(Compression::UNCOMPRESSED).build()?;
+            SerializedPageReader::new(file, &opaque, rows as usize, None)?
+                .collect::<std::result::Result<_, ParquetError>>()
+        });
+        pages.map_err(|problem| self.unreadable(column, problem))
+    }
+
+    pub(crate) fn unreadable(&self, column: &str, problem: impl ToString) -> ExtentError {
+        unreadable(&self.path, self.checked.is_some(), column, problem.to_string())
     }
 
     /// About how many bytes a row group's column takes when read with [`TextForm::Coded`].

@@ -37,7 +37,11 @@ impl FileFormat {
         let parquet = ArrowSchemaConverter::new().convert(&arrow)?;
         let mut targets: Vec<Target> = columns
             .iter()
-            .map(|column| Target { column: column.clone(), leaves: Vec::new() })
+            .map(|column| Target {
+                column: column.clone(),
+                leaves: Vec::new(),
+                is_sort_column: sort_columns.contains(&column.name),
+            })
             .collect();
         for (index, leaf) in parquet.columns().iter().enumerate() {
             targets[parquet.get_column_root_idx(index)].leaves.push(leaf.clone());

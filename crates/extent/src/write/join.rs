@@ -53,7 +53,7 @@ pub fn join(
         for group in 0..source.runs.len() {
             let mut run = writer.start_run()?;
             run.append(chunks_of(&all, file.source.metadata(), group))?;
-            run.spill()?;
+            run.spill(0)?;
             run.close()?;
         }
         columns = columns

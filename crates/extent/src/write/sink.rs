@@ -75,11 +75,11 @@ impl Sink {
         })))
     }
 
-    /// Moves the buffered bytes to the file, if there are any. Returns the open file, and how many
+    /// Moves the buffered bytes to the file, if there are over `kept`. Returns the open file, and how many
     /// bytes it has gained since the last call.
-    pub(super) fn spill(&self) -> io::Result<(Option<File>, u64)> {
+    pub(super) fn spill(&self, kept: usize) -> io::Result<(Option<File>, u64)> {
         let mut state = self.0.lock();
-        let file = (!state.buffer.is_empty()).then(|| state.write_out()).transpose()?;
+        let file = (state.buffer.len() > kept).then(|| state.write_out()).transpose()?;
         let written = state.written;
         Ok((file, written - std::mem::replace(&mut state.reported, written)))
     }

@@ -81,9 +81,9 @@ impl RunWriter<'_> {
             .map_err(failed(self.path))
     }
 
-    /// Frees the memory of what has been appended.
-    pub(crate) fn spill(&self) -> Result<()> {
-        let (file, bytes) = self.sink.spill().map_err(ExtentError::io("write", self.path))?;
+    /// Frees the memory of what has been appended, unless that is at most `kept` bytes.
+    pub(crate) fn spill(&self, kept: usize) -> Result<()> {
+        let (file, bytes) = self.sink.spill(kept).map_err(ExtentError::io("write", self.path))?;
         file.into_iter().for_each(|file| self.destination.wrote(self.path, file, bytes));
         Ok(())
     }

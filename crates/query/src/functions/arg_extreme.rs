@@ -17,6 +17,8 @@ use datafusion::logical_expr::{
     Volatility,
 };
 
+pub(crate) const ARG_MAX: &str = "arg_max";
+
 pub(crate) fn arg_extreme(is_max: bool, args: Vec<Expr>) -> Expr {
     AggregateUDF::from(ArgExtreme {
         is_max,
@@ -38,7 +40,7 @@ struct ArgExtreme {
 
 impl AggregateUDFImpl for ArgExtreme {
     fn name(&self) -> &'static str {
-        if self.is_max { "arg_max" } else { "arg_min" }
+        if self.is_max { ARG_MAX } else { "arg_min" }
     }
 
     fn signature(&self) -> &Signature {

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 
 use datafusion::common::ScalarValue;
 use datafusion::functions::core::expr_fn::{coalesce, get_field};
-use datafusion::functions_aggregate::expr_fn::{avg, count, max, min, sum};
+use datafusion::functions_aggregate::expr_fn::{avg, count, sum};
 use datafusion::logical_expr::{Expr, ident, lit};
 use windrow_kql::{self as kql, ExprKind, Named, Span};
 use windrow_model::ColumnType;
@@ -15,7 +15,7 @@ use super::functions::check_arity;
 use super::operators::{Outputs, inherited_name, only_name, without_nan};
 use super::scalar::{Scalar, Scope};
 use super::{Relation, Result, wrong};
-use crate::functions::{arg_extreme, field_name};
+use crate::functions::{arg_extreme, extreme, field_name};
 use crate::provider::query_type;
 
 /// The columns that an aggregate gives, each with its default name.
@@ -27,8 +27,8 @@ const AGGREGATES: &[Aggregate] = &[
     ("count", 0..=0, |call| Ok(call.one(call.aggregate(count(lit(1_i64))), ColumnType::Long))),
     ("sum", 1..=1, sum_of),
     ("avg", 1..=1, average_of),
-    ("min", 1..=1, |call| extreme_of(call, min)),
-    ("max", 1..=1, |call| extreme_of(call, max)),
+    ("min", 1..=1, |call| extreme_of(call, false)),
+    ("max", 1..=1, |call| extreme_of(call, true)),
     ("arg_max", 1..=usize::MAX, |call| row_with_extreme(call, true)),
     ("arg_min", 1..=usize::MAX, |call| row_with_extreme(call, false)),
 ];
@@ -107,11 +107,14 @@ fn average_of(call: &Call) -> Result<Results> {
     Ok(call.one(coalesce(vec![average, lit(f64::NAN)]), ColumnType::Real))
 }
 
-fn extreme_of(call: &Call, extreme: fn(Expr) -> Expr) -> Result<Results> {
+fn extreme_of(call: &Call, is_max: bool) -> Result<Results> {
     let value = ordered(call.argument()?)?;
     let compared =
         if value.kind == ColumnType::Real { without_nan(&value.expr)? } else { value.expr.clone() };
-    Ok(call.one(never_null_text(call.aggregate(extreme(compared)), &value), value.kind))
+    Ok(call.one(
+        never_null_text(call.aggregate(extreme(is_max).call(vec![compared])), &value),
+        value.kind,
+    ))
 }
 
 fn row_with_extreme(call: &Call, is_max: bool) -> Result<Results> {

@@ -1,11 +1,11 @@
-//! Grouping inside the scan, with DataFusion's own accumulators. What it adds is that a key in
-//! dictionary codes is looked up once for each code, and not once for each row.
+//! Grouping inside the scan, with DataFusion's own accumulators, on keys that are still coded.
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array};
+use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow::compute::take;
-use arrow::datatypes::{Field, Int32Type, Schema, SchemaRef};
+use arrow::datatypes::{Field, Schema, SchemaRef};
+use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
 use datafusion::physical_expr::PhysicalExpr;
@@ -13,9 +13,9 @@ use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_plan::aggregates::AggregateExec;
-use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group_values};
-use datafusion::physical_plan::aggregates::order::GroupOrdering;
+use itertools::Itertools;
 
+use super::groups::{Groups, long_runs};
 use super::morsel::{Columns, batch};
 use super::text::decoded;
 use super::{Morsel, Scan};
@@ -66,46 +66,40 @@ impl Aggregation {
     ) -> impl Iterator<Item = Result<RecordBatch>> {
         let mut morsels = morsels.into_iter();
         let mut next = move || {
-            let mut groups: Option<Groups> = None;
+            let mut totals: Option<Totals> = None;
             for morsel in morsels.by_ref() {
                 let Some(columns) = scan.read(&morsel)? else { continue };
-                let groups = match &mut groups {
-                    Some(groups) => groups,
-                    None => groups.insert(Groups::new(&self)?),
+                let totals = match &mut totals {
+                    Some(totals) => totals,
+                    None => totals.insert(Totals::new(&self)?),
                 };
-                groups.update(&self, &scan.schema, columns)?;
-                if self.output == Output::States && groups.size() > MOST_STATE_BYTES {
+                totals.update(&self, &scan.schema, columns)?;
+                if self.output == Output::States && totals.size() > MOST_STATE_BYTES {
                     break;
                 }
             }
-            groups.map(|groups| groups.emit(&self)).transpose()
+            totals.map(|totals| totals.emit(&self)).transpose()
         };
         std::iter::from_fn(move || next().transpose())
     }
 }
 
-struct Groups {
-    keys: Box<dyn GroupValues>,
+/// The groups so far, and each aggregate's state for them.
+struct Totals {
+    groups: Groups,
     accumulators: Vec<Box<dyn GroupsAccumulator>>,
-    /// The group of each row of the current morsel.
-    of_row: Vec<usize>,
 }
 
-impl Groups {
+impl Totals {
     fn new(aggregation: &Aggregation) -> Result<Self> {
-        let key_schema =
-            Arc::new(Schema::new(&aggregation.schema.fields()[..aggregation.keys.len()]));
+        let keys = Arc::new(Schema::new(&aggregation.schema.fields()[..aggregation.keys.len()]));
         let accumulators =
             aggregation.aggregates.iter().map(|aggregate| aggregate.create_groups_accumulator());
-        Ok(Self {
-            keys: new_group_values(key_schema, &GroupOrdering::None)?,
-            accumulators: accumulators.collect::<Result<_>>()?,
-            of_row: Vec::new(),
-        })
+        Ok(Self { groups: Groups::new(keys)?, accumulators: accumulators.collect::<Result<_>>()? })
     }
 
     fn size(&self) -> usize {
-        self.keys.size()
+        self.groups.size()
             + self.accumulators.iter().map(|accumulator| accumulator.size()).sum::<usize>()
     }
 
@@ -127,62 +121,38 @@ impl Groups {
             .map(|(f, array)| Field::new(f.name(), array.data_type().clone(), true));
         let input = batch(&Arc::new(Schema::new(fields.collect::<Vec<_>>())), arrays, rows)?;
         let evaluate = |expr: &Arc<dyn PhysicalExpr>| expr.evaluate(&input)?.into_array(rows);
-
         let keys = aggregation.keys.iter().map(|key| match key.downcast_ref::<Column>() {
             Some(column) => Ok(stored[column.index()].clone()),
             None => evaluate(key),
         });
-        self.assign(&keys.collect::<Result<Vec<_>>>()?, rows)?;
+        let keys: Vec<ArrayRef> = keys.collect::<Result<_>>()?;
+
+        let is_sum = |aggregate: &Arc<AggregateFunctionExpr>| {
+            ["sum", "avg", "count"].contains(&aggregate.fun().name())
+        };
+        let runs = aggregation.aggregates.iter().all(is_sum).then(|| long_runs(&keys)).flatten();
+        let groups = match &runs {
+            Some(starts) => self.groups.assign(&[take(&keys[0], starts, None)?])?,
+            None => self.groups.assign(&keys)?,
+        };
         for (aggregate, accumulator) in aggregation.aggregates.iter().zip(&mut self.accumulators) {
             let arguments: Vec<ArrayRef> =
                 aggregate.expressions().iter().map(evaluate).collect::<Result<_>>()?;
-            accumulator.update_batch(&arguments, &self.of_row, None, self.keys.len())?;
+            match &runs {
+                Some(starts) => accumulator.merge_batch(
+                    &run_states(aggregate, &arguments, starts)?,
+                    &groups,
+                    self.groups.len(),
+                )?,
+                None => accumulator.update_batch(&arguments, &groups, None, self.groups.len())?,
+            }
         }
-        Ok(())
-    }
-
-    /// Finds each row's group. If all keys are coded, one row stands for all with the same codes.
-    fn assign(&mut self, keys: &[ArrayRef], rows: usize) -> Result<()> {
-        let coded: Option<Vec<_>> =
-            keys.iter().map(|key| key.as_dictionary_opt::<Int32Type>()).collect();
-        let combinations = coded
-            .iter()
-            .flatten()
-            .try_fold(1_usize, |all, key| all.checked_mul(key.values().len()));
-        let (Some(coded), Some(combinations)) =
-            (coded, combinations.filter(|all| *all <= 4 * rows))
-        else {
-            let keys = keys.iter().map(decoded).collect::<std::result::Result<Vec<_>, _>>()?;
-            return self.keys.intern(&keys, &mut self.of_row);
-        };
-        let mut codes = coded[0].keys().values().clone();
-        for key in &coded[1..] {
-            let entries = key.values().len() as i32;
-            codes = codes
-                .iter()
-                .zip(key.keys().values())
-                .map(|(high, low)| high * entries + low)
-                .collect();
-        }
-        let mut row_of = vec![u32::MAX; combinations];
-        codes.iter().zip(0..).for_each(|(&code, row)| row_of[code as usize] = row);
-        let samples =
-            UInt32Array::from_iter_values(row_of.iter().copied().filter(|row| *row != u32::MAX));
-        let keys = keys.iter().map(|key| decoded(&take(key, &samples, None)?));
-        self.keys.intern(&keys.collect::<std::result::Result<Vec<_>, _>>()?, &mut self.of_row)?;
-
-        let mut group_of = vec![0; combinations];
-        for (&row, &group) in samples.values().iter().zip(&self.of_row) {
-            group_of[codes[row as usize] as usize] = group;
-        }
-        self.of_row.clear();
-        self.of_row.extend(codes.iter().map(|&code| group_of[code as usize]));
         Ok(())
     }
 
     fn emit(mut self, aggregation: &Aggregation) -> Result<RecordBatch> {
-        let rows = self.keys.len();
-        let mut arrays = self.keys.emit(EmitTo::All)?;
+        let rows = self.groups.len();
+        let mut arrays = self.groups.into_keys()?;
         for accumulator in &mut self.accumulators {
             match aggregation.output {
                 Output::States => arrays.extend(accumulator.state(EmitTo::All)?),
@@ -191,4 +161,30 @@ impl Groups {
         }
         batch(&aggregation.schema, arrays, rows)
     }
+}
+
+/// The state of `aggregate` over each run of rows. Summing a slice vectorises, and adding row by row
+/// to one group waits for each addition in turn.
+fn run_states(
+    aggregate: &AggregateFunctionExpr,
+    arguments: &[ArrayRef],
+    starts: &UInt32Array,
+) -> Result<Vec<ArrayRef>> {
+    let mut states: Vec<Vec<ScalarValue>> = Vec::new();
+    for (start, end) in starts
+        .values()
+        .iter()
+        .map(|&start| start as usize)
+        .chain([arguments[0].len()])
+        .tuple_windows()
+    {
+        let mut accumulator = aggregate.create_accumulator()?;
+        accumulator.update_batch(
+            &arguments.iter().map(|all| all.slice(start, end - start)).collect::<Vec<_>>(),
+        )?;
+        let state = accumulator.state()?;
+        states.resize(state.len(), Vec::new());
+        states.iter_mut().zip(state).for_each(|(column, value)| column.push(value));
+    }
+    states.into_iter().map(ScalarValue::iter_to_array).collect()
 }

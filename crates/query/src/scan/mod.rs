@@ -7,6 +7,7 @@
 mod aggregate;
 mod cache;
 mod exec;
+mod groups;
 mod morsel;
 mod push;
 mod selection;
@@ -53,7 +54,16 @@ pub(crate) struct Scan {
 enum Keep {
     All,
     Any(usize),
-    Top { count: usize, column: usize, order: SortOptions },
+    Top {
+        count: usize,
+        column: usize,
+        order: SortOptions,
+    },
+    /// For each value of `key`, a row with the greatest value of `column`.
+    Greatest {
+        key: usize,
+        column: usize,
+    },
 }
 
 #[derive(Clone)]

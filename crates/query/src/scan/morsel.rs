@@ -4,15 +4,18 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, RecordBatch, RecordBatchOptions,
+    Array, ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, Int32Array, RecordBatch,
+    RecordBatchOptions,
 };
 use arrow::buffer::BooleanBuffer;
+use arrow::compute::kernels::cmp::{distinct, eq};
 use arrow::compute::{FilterBuilder, SortOptions, cast, filter, sort_to_indices};
 use arrow::datatypes::{DataType, Int32Type, SchemaRef};
 use datafusion::common::cast::as_boolean_array;
 use datafusion::common::internal_datafusion_err;
 use datafusion::error::Result;
 use windrow_extent::{ExtentFile, TextForm};
+use windrow_model::{ColumnStats, Value};
 
 use super::selection::Selection;
 use super::text::{Coded, decoded, settle_nulls};
@@ -62,6 +65,9 @@ impl Scan {
             Keep::Top { count, column, order } if count < matching => {
                 let best = reader.top(count, column, order)?;
                 reader.narrow(&best)?;
+            }
+            Keep::Greatest { key, column } if matching > 0 => {
+                reader.keep_last_of_each(key, column)?
             }
             _ => {}
         }
@@ -147,6 +153,28 @@ impl Reader<'_> {
         )
     }
 
+    /// If the run ascends by `key` and then `column`, keeps only the last row of each key.
+    fn keep_last_of_each(&mut self, key: usize, column: usize) -> Result<()> {
+        let (extent, names) = (&self.file.meta, [key, column].map(|of| self.scan.column_name(of)));
+        // To KQL, null keys and then empty ones are one key whose rows ascend twice.
+        let has_both = |stats: &ColumnStats| {
+            stats.nulls > 0
+                && matches!(&stats.bounds, Some((Value::Text(min), _)) if min.is_empty())
+        };
+        if extent.sort_columns != names || extent.stats(names[0]).is_some_and(has_both) {
+            return Ok(());
+        }
+        let keys = self.column(key)?;
+        let keys =
+            keys.as_dictionary_opt::<Int32Type>().map_or(keys.as_ref(), |coded| coded.keys());
+        let mut is_last = BooleanBufferBuilder::new(keys.len());
+        is_last.append_buffer(
+            distinct(&keys.slice(0, keys.len() - 1), &keys.slice(1, keys.len() - 1))?.values(),
+        );
+        is_last.append(true);
+        self.narrow(&is_last.finish())
+    }
+
     /// A bit for each selected row, set for the `count` that sort first.
     fn top(&mut self, count: usize, column: usize, order: SortOptions) -> Result<BooleanBuffer> {
         let (name, rows) = (self.scan.column_name(column), self.selection.count);
@@ -182,15 +210,7 @@ fn evaluate_on_entries(filter: &Filter, coded: &Coded) -> Option<BooleanBuffer> 
     let codes = coded.keys().values();
     Some(match passed.set_indices().take(2).collect::<Vec<_>>()[..] {
         [] => BooleanBuffer::new_unset(codes.len()),
-        [entry] => {
-            arrow::compute::kernels::cmp::eq(
-                coded.keys(),
-                &arrow::array::Int32Array::new_scalar(entry as i32),
-            )
-            .ok()?
-            .into_parts()
-            .0
-        }
+        [entry] => eq(coded.keys(), &Int32Array::new_scalar(entry as i32)).ok()?.into_parts().0,
         _ => {
             let passed: Vec<bool> = passed.iter().collect();
             BooleanBuffer::collect_bool(codes.len(), |row| passed[codes[row] as usize])

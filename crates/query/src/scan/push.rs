@@ -18,6 +18,7 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 
 use super::aggregate::{Aggregation, Output};
 use super::{Keep, Morsel, Scan, ScanExec};
+use crate::functions::ARG_MAX;
 
 /// A generous size for one group's key and states.
 const BYTES_PER_GROUP: u64 = 256;
@@ -66,6 +67,10 @@ fn over(parent: &Plan, child: ScanExec) -> Result<Plan> {
     )
 }
 
+fn keeping(exec: &ScanExec, keep: Keep) -> ScanExec {
+    ScanExec::new(Scan { keep, ..Scan::clone(&exec.scan) }, exec.threads)
+}
+
 fn push_top(node: &Plan) -> Option<Result<Plan>> {
     let sort = node.downcast_ref::<SortExec>()?;
     let (exec, [key]) = (row_scan(sort.input())?, &sort.expr()[..]) else { return None };
@@ -74,7 +79,7 @@ fn push_top(node: &Plan) -> Option<Result<Plan>> {
         column: column_of(&exec.scan, &key.expr)?,
         order: key.options,
     };
-    Some(over(node, ScanExec::new(Scan { keep, ..Scan::clone(&exec.scan) }, exec.threads)))
+    Some(over(node, keeping(exec, keep)))
 }
 
 /// Replaces the first of an aggregation's two steps, and the second too if it has nothing to combine.
@@ -85,6 +90,8 @@ fn push_grouping(node: &Plan) -> Option<Result<Plan>> {
         .downcast_ref::<AggregateExec>()
         .filter(|first| *first.mode() == AggregateMode::Partial)?;
     let exec = row_scan(first.input())?;
+    let narrowed = greatest_rows(&exec.scan, first).map(|keep| keeping(exec, keep));
+    let exec = narrowed.as_ref().unwrap_or(exec);
     Some(match separate_groups(exec, first) {
         Some(units) => Ok(Arc::new(
             exec.aggregating(Aggregation::new(first, Output::Values, last.schema())?, units),
@@ -97,6 +104,16 @@ fn push_grouping(node: &Plan) -> Option<Result<Plan>> {
             )
         }
     })
+}
+
+/// What a lone `arg_max` by one column needs.
+fn greatest_rows(scan: &Scan, aggregate: &AggregateExec) -> Option<Keep> {
+    let ([(key, _)], [only]) = (aggregate.group_expr().expr(), aggregate.aggr_expr()) else {
+        return None;
+    };
+    let column =
+        column_of(scan, only.expressions().first().filter(|_| only.fun().name() == ARG_MAX)?)?;
+    Some(Keep::Greatest { key: column_of(scan, key)?, column })
 }
 
 /// Lists of morsels such that no group has rows in two of them, and each list's groups fit in memory.

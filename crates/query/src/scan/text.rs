@@ -9,15 +9,22 @@ use arrow::compute::{cast, concat, take};
 use arrow::datatypes::{DataType, Int32Type};
 use arrow::error::ArrowError;
 
+/// Its entries are distinct, as the extent writer made them.
 pub(super) type Coded = DictionaryArray<Int32Type>;
 
 /// Gives every row of a coded column a code, by adding an entry for null, and turns null into the
 /// empty string if `null_is_empty`.
 pub(super) fn settle_nulls(array: ArrayRef, null_is_empty: bool) -> Result<ArrayRef, ArrowError> {
     if let Some(coded) = array.as_dictionary_opt::<Int32Type>().filter(|_| array.null_count() > 0) {
-        let entries =
-            concat(&[coded.values(), &StringArray::from(vec![null_is_empty.then_some("")])])?;
-        let of_null = coded.values().len() as i32;
+        // Entries ascend, so one for the empty string would be first. Two would make two groups.
+        let entries = coded.values().as_string::<i32>();
+        let (of_null, entries) = match entries.iter().next() {
+            Some(Some("")) if null_is_empty => (0, coded.values().clone()),
+            _ => (
+                entries.len() as i32,
+                concat(&[entries, &StringArray::from(vec![null_is_empty.then_some("")])])?,
+            ),
+        };
         let codes =
             Int32Array::from_iter_values(coded.keys().iter().map(|code| code.unwrap_or(of_null)));
         return Ok(Arc::new(Coded::try_new(codes, entries)?));

@@ -5,14 +5,19 @@ use std::sync::Arc;
 
 use arrow::array::{
     ArrayRef, BinaryArray, Date32Array, Decimal128Array, DictionaryArray, Float32Array, Int8Array,
-    ListArray, NullArray, StructArray, TimestampNanosecondArray, TimestampSecondArray, UInt64Array,
+    ListArray, NullArray, StringArray, StructArray, TimestampNanosecondArray, TimestampSecondArray,
+    UInt64Array,
 };
 use arrow::datatypes::{Int8Type, Int32Type};
+use parquet::arrow::ArrowWriter;
+use parquet::basic::Compression;
 use parquet::data_type::{FixedLenByteArrayType, Int96, Int96Type};
+use parquet::file::properties::{WriterProperties, WriterVersion};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::parser::parse_message_type;
 use serde_json::json;
 use windrow::{IngestOptions, PolicyKind, Query, SourceFiles};
+use windrow_extent::ExtentFile;
 
 use crate::support::{
     Scratch, batch, hash_key, keys, lines, longs, micros, strings, times, write_parquet,
@@ -69,6 +74,45 @@ fn extents_are_ordered_by_the_time_column_and_capped() {
         .collect();
     assert_eq!(layout, ["a9", "a9", "a7", "b9", "b9", "b7"]);
     scratch.verify();
+}
+
+#[test]
+fn text_pages_that_are_copied_read_as_those_that_are_encoded() {
+    let text = |row: i64| {
+        (row % 1000 > 0 && !(50_000..90_000).contains(&row)).then(|| format!("{row:07}"))
+    };
+    let rows = batch([
+        ("t", micros(0..270_000)),
+        ("s", Arc::new((0..270_000).map(text).collect::<StringArray>())),
+    ]);
+    for (version, codec, is_copied) in [
+        (WriterVersion::PARQUET_1_0, Compression::SNAPPY, true),
+        (WriterVersion::PARQUET_2_0, Compression::SNAPPY, true),
+        (WriterVersion::PARQUET_1_0, Compression::UNCOMPRESSED, false),
+    ] {
+        let scratch = Scratch::new();
+        let path = scratch.folder.path().join("text.parquet");
+        let properties =
+            WriterProperties::builder().set_writer_version(version).set_compression(codec).build();
+        let mut writer =
+            ArrowWriter::try_new(File::create(&path).unwrap(), rows.schema(), Some(properties))
+                .unwrap();
+        writer.write(&rows).unwrap();
+        writer.close().unwrap();
+        scratch.ingest(&path, &IngestOptions::default()).unwrap();
+
+        let file = ExtentFile::open(&scratch.root(), &scratch.extents()[0]).unwrap();
+        assert_eq!(
+            file.source.metadata().row_group(0).column(1).compression() == Compression::SNAPPY,
+            is_copied
+        );
+        assert_eq!(
+            scratch.kql("T | where s in ('0000001', '0269999') | summarize min(t), max(s)"),
+            ["1970-01-01T00:00:00.000001Z|0269999"]
+        );
+        assert_eq!(scratch.count("s == ''"), 40_230);
+        scratch.verify();
+    }
 }
 
 #[test]

@@ -34,7 +34,7 @@ struct Row {
 fn rows(first_id: usize, count: usize, seed: u64) -> Vec<Row> {
     let random = &mut Xoshiro256PlusPlus::seed_from_u64(seed);
     let (oddness, tenants) =
-        ([0.0, 0.001, 0.2][random.random_range(0..3)], random.random_range(1..300));
+        ([0.0, 0.001, 0.2][random.random_range(0..3)], [1, 4, 300][random.random_range(0..3)]);
     let rows = (0..count).map(|index| {
         let mut odd = || random.random_bool(oddness);
         let (nulls, is_odd) = ([odd(), odd(), odd(), odd()], odd());
@@ -306,6 +306,19 @@ fn check_filter(scratch: &Scratch, model: &[Row], filter: &Filter) {
         Query::kql(&format!("{kql} | summarize count(), sum(id), arg_max(id, n) by k")),
         summaries.collect(),
     );
+
+    // These two take the scan's ways with sorted keys.
+    let counts = groups
+        .iter()
+        .map(|(key, rows)| format!("{key}|{}", rows.iter().filter_map(|row| row.n).sum::<i64>()));
+    check(scratch, Query::kql(&format!("{kql} | summarize sum(n) by k")), counts.collect());
+    let latest = groups.iter().map(|(key, rows)| {
+        format!(
+            "{key}|{}",
+            or_null(rows.iter().filter_map(|row| row.t).max().map(Timestamp::from_micros))
+        )
+    });
+    check(scratch, Query::kql(&format!("{kql} | summarize arg_max(t) by k")), latest.collect());
 
     let mut times: Vec<Option<i64>> = kept(Language::Kql).map(|row| row.t).collect();
     times.sort();
