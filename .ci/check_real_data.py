@@ -136,7 +136,7 @@ def check_encodings(checks: Checks, program: Path, scratch: Path) -> None:
 
     def column(kind: Any, make: Callable[[int], object]) -> Any:
         def is_null(row: int) -> bool:
-            return 9000 <= row < 18_000 or row < 3000 and rng.random() < 0.3
+            return 9000 <= row < 18_000 or (row < 3000 and rng.random() < 0.3)
 
         return pyarrow.array([None if is_null(row) else make(row) for row in range(rows)], kind)
 

@@ -38,7 +38,9 @@ def main() -> None:
         "memory": lambda: limits.memory(bench),
         "growth": lambda: limits.growth(bench),
     }
-    peers = ", ".join(f"{name} {version(name)}" for name in ["duckdb", "polars", "chdb-core", "deltalake"])
+    peers = ", ".join(
+        f"{name} {version(name)}" for name in ["duckdb", "polars", "chdb-core", "deltalake"]
+    )
     print(f"{args.rows:,} rows; {os.cpu_count()} cores, {platform.machine()}; {peers}")
     try:
         for name in args.sections or SECTIONS:

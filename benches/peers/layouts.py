@@ -11,7 +11,7 @@ import datasets
 import duckdb
 from chdb.session import Session
 from harness import TABLE, Bench, Shape, check, print_table, progress, run, size_of
-from writers import CLICKHOUSE, DUCKDB_NATIVE, WRITERS, load
+from writers import CLICKHOUSE, CLICKHOUSE_PARTS, DUCKDB_NATIVE, WRITERS, load
 
 ONE_STEP, THREE_STEPS = "Windrow", "Windrow in three steps"
 BY_TENANT, BY_DEVICE = Shape("TenantId"), Shape("DeviceId")
@@ -34,7 +34,7 @@ def expected_summary(files: Path) -> list[tuple[int, ...]]:
 
 def check_rows(name: str, files: Path, out: Path) -> None:
     expected = expected_summary(files)
-    if name == CLICKHOUSE:
+    if name in (CLICKHOUSE, CLICKHOUSE_PARTS):
         with Session(str(out)) as session:
             count = int(str(session.query(f"SELECT count() FROM {TABLE}", "CSV")))
         check(name, count, expected[0][0])
@@ -137,7 +137,9 @@ def shapes(races: Races) -> None:
         tables = races(Shape(shape.key))
         table = tables.fastest(set(SORTERS) - set(SAME_LAYOUT))
         peer = race.fastest(SAME_LAYOUT)
-        return race.row(work, ONE_STEP, table if tables.seconds(table) < race.seconds(peer) else peer)
+        return race.row(
+            work, ONE_STEP, table if tables.seconds(table) < race.seconds(peer) else peer
+        )
 
     rows = [
         row("By DeviceId", BY_DEVICE),
@@ -157,7 +159,10 @@ def other_data(bench: Bench, flights: Path | None) -> None:
         "Nested columns": (datasets.nested(bench, rows), BY_TENANT),
     }
     if flights:
-        inputs["NYC flights"] = (datasets.copy_of(bench, flights), Shape("tailnum", time="time_hour"))
+        inputs["NYC flights"] = (
+            datasets.copy_of(bench, flights),
+            Shape("tailnum", time="time_hour"),
+        )
     races = {work: Race(bench, files, shape) for work, (files, shape) in inputs.items()}
     table = [race.row(work, ONE_STEP, race.fastest(SAME_LAYOUT)) for work, race in races.items()]
     print_table("Other data, against peers that write the same layout", HEADER, table)

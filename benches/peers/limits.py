@@ -12,7 +12,9 @@ OPEN_FILES = 256
 
 
 def load(bench: Bench, files: Path, shape: Shape, *options: str, watch: bool = False) -> Finished:
-    command = bench.windrow(bench.fresh("limits"), "ingest", TABLE, files, *shape.options(), *options)
+    command = bench.windrow(
+        bench.fresh("limits"), "ingest", TABLE, files, *shape.options(), *options
+    )
     return run(command, watch_memory=watch, open_files=OPEN_FILES)
 
 
@@ -22,7 +24,9 @@ def memory_rows(bench: Bench, title: str, files: Path, shape: Shape, limit: int)
     loaded = load(bench, files, shape, "--partition", *memory, watch=True)
     before = bench.rows_of(database, "tables")[0]
     written = size_of(database)
-    merged = run(bench.windrow(database, "maintain", *memory), watch_memory=True, open_files=OPEN_FILES)
+    merged = run(
+        bench.windrow(database, "maintain", *memory), watch_memory=True, open_files=OPEN_FILES
+    )
     after = bench.rows_of(database, "tables")[0]
     check(title, after["RowCount"], before["RowCount"])
     return [

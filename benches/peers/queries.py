@@ -50,7 +50,9 @@ CASES = [
         f"SELECT make_timestamp(epoch_us(Timestamp) // 86400000000 * 86400000000), {ERRORS}",
         f"SELECT toDateTime64(toStartOfDay(Timestamp), 6, 'UTC'), {ERRORS}",
     ),
-    Case("One tenant's last 100 rows", "where {tenant} | top 100 by Timestamp", LAST_ROWS, LAST_ROWS),
+    Case(
+        "One tenant's last 100 rows", "where {tenant} | top 100 by Timestamp", LAST_ROWS, LAST_ROWS
+    ),
     Case("Group by the key", "summarize avg(Temperature), sum(Bytes) by TenantId", TOTALS, TOTALS),
     Case(
         "`arg_max` by device",
@@ -59,14 +61,18 @@ CASES = [
         f"SELECT DeviceId, max(Timestamp), argMax(Temperature, Timestamp) FROM {TABLE} GROUP BY 1",
         BY_DEVICE,
     ),
-    Case("Nothing to prune", "where Status == 500 | summarize count() by Region", FAILURES, FAILURES),
+    Case(
+        "Nothing to prune", "where Status == 500 | summarize count() by Region", FAILURES, FAILURES
+    ),
 ]
 
 
 class Peer:
     """An engine in this process. Results are fetched whole, as Arrow, which is their fastest way."""
 
-    def __init__(self, connect: Callable[[], Callable[[str], Any]], text: Callable[[Case, str], str]):
+    def __init__(
+        self, connect: Callable[[], Callable[[str], Any]], text: Callable[[Case, str], str]
+    ):
         self.connect, self.text = connect, text
         self.local = threading.local()
         self.pool = ThreadPoolExecutor(CLIENTS)
@@ -92,7 +98,9 @@ class Windrow:
 
     def __init__(self, bench: Bench, database: Path):
         command = [bench.build / "examples" / "time_queries", database]
-        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        self.process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        )
 
     @staticmethod
     def text(case: Case, tenant: str) -> str:
@@ -100,7 +108,9 @@ class Windrow:
 
     def time(self, texts: Sequence[str], clients: int) -> tuple[list[float], float]:
         assert self.process.stdin and self.process.stdout
-        print(json.dumps({"queries": texts, "clients": clients}), file=self.process.stdin, flush=True)
+        print(
+            json.dumps({"queries": texts, "clients": clients}), file=self.process.stdin, flush=True
+        )
         answer = json.loads(self.process.stdout.readline())
         return answer["each"], answer["total"]
 
@@ -139,10 +149,9 @@ def clickhouse_peer(folder: Path, sessions: list[Any]) -> Peer:
         session.query("SET output_format_arrow_compression_method = 'none'")
         return lambda sql: session.query(sql, "ArrowTable")
 
-    peer = Peer(connect, lambda case, tenant: case.clickhouse.format(tenant=f"TenantId = '{tenant}'"))
-    # Fully merged, which its timed load did not pay for.
-    peer.fetch(f"OPTIMIZE TABLE {TABLE} FINAL")
-    return peer
+    return Peer(
+        connect, lambda case, tenant: case.clickhouse.format(tenant=f"TenantId = '{tenant}'")
+    )
 
 
 def comparable(rows: Sequence[dict[str, Any]]) -> list[Row]:
@@ -165,20 +174,28 @@ def differences(found: Sequence[Row], expected: Sequence[Row]) -> list[tuple[Row
 
 def sample_tenants(race: Race) -> list[str]:
     """Tenants of evenly spaced rows, so that each is asked for about as often as it writes."""
-    sql = f"SELECT TenantId FROM '{race.files}/*.parquet' ORDER BY hash(Timestamp, DeviceId) LIMIT ?"
+    sql = (
+        f"SELECT TenantId FROM '{race.files}/*.parquet' ORDER BY hash(Timestamp, DeviceId) LIMIT ?"
+    )
     return [row[0] for row in duckdb.execute(sql, [TENANTS]).fetchall()]
 
 
 def milliseconds_row(title: str, seconds: dict[str, float]) -> list[str]:
     ours = seconds.pop(ONE_STEP)
     seconds[PARQUET] = min(seconds.pop(DUCKDB_PARQUET), seconds.pop(DUCKDB_SMALL))
-    peers = (f"{seconds[name] * 1e3:.2f} ({seconds[name] / ours:.2f}x)" for name in (PARQUET, NATIVE, CLICKHOUSE))
+    peers = (
+        f"{seconds[name] * 1e3:.2f} ({seconds[name] / ours:.2f}x)"
+        for name in (PARQUET, NATIVE, CLICKHOUSE)
+    )
     return [title, f"{ours * 1e3:.2f}", *peers]
 
 
 def measure(race: Race, cases: Sequence[Case]) -> list[list[str]]:
     bench, database, tenants = race.bench, race.result(ONE_STEP), sample_tenants(race)
-    folders = {name: race.result(name) for name in (DUCKDB_PARQUET, DUCKDB_SMALL, DUCKDB_NATIVE, CLICKHOUSE)}
+    folders = {
+        name: race.result(name)
+        for name in (DUCKDB_PARQUET, DUCKDB_SMALL, DUCKDB_NATIVE, CLICKHOUSE)
+    }
     sessions: list[Any] = []
     native = duckdb.connect(folders[DUCKDB_NATIVE] / "db.duckdb", read_only=True)
     peers = {
@@ -206,7 +223,9 @@ def measure(race: Race, cases: Sequence[Case]) -> list[list[str]]:
                 for name, engine in engines.items():
                     batch = texts[name] * (1 if clients == 1 else 4)
                     each, total = engine.time(batch, clients)
-                    times[name] += [] if turn == 0 else each if clients == 1 else [total / len(batch)]
+                    times[name] += (
+                        [] if turn == 0 else each if clients == 1 else [total / len(batch)]
+                    )
             title = case.title if clients == 1 else f"The same, {CLIENTS} at once, for each"
             rows.append(milliseconds_row(title, {name: median(t) for name, t in times.items()}))
     for session in sessions:
@@ -217,13 +236,17 @@ def measure(race: Race, cases: Sequence[Case]) -> list[list[str]]:
 
 
 def fresh_process_row(race: Race, case: Case) -> list[str]:
-    program = Path(duckdb_cli.__file__).with_name("duckdb.exe" if sys.platform == "win32" else "duckdb")
+    program = Path(duckdb_cli.__file__).with_name(
+        "duckdb.exe" if sys.platform == "win32" else "duckdb"
+    )
     database, native = race.result(ONE_STEP), race.result(DUCKDB_NATIVE) / "db.duckdb"
     ours, theirs = [], []
     for tenant in sample_tenants(race):
         text = Windrow.text(case, tenant)
         ours.append(run(race.bench.windrow(database, "--output", "csv", "query", text)).seconds)
-        theirs.append(run([program, "-readonly", "-csv", native, native_text(case, tenant)]).seconds)
+        theirs.append(
+            run([program, "-readonly", "-csv", native, native_text(case, tenant)]).seconds
+        )
     mine, peer = median(ours), median(theirs)
     return [case.title, f"{mine * 1e3:.1f}", f"{peer * 1e3:.1f} ({peer / mine:.2f}x)"]
 

@@ -54,21 +54,30 @@ fn pack<T: Copy + Into<u64>>(groups: &[[T; 32]], width: u32, out: &mut Vec<u8>) 
 pub(super) fn put_codes(codes: &[u32], width: u32, out: &mut Vec<u8>) {
     // A shorter run saves less than the two headers that it costs.
     const SHORTEST_RUN: usize = 32;
+    let is_all = |window: &[u32], code: u32| {
+        window.iter().fold(0, |differs, other| differs | (other ^ code)) == 0
+    };
     let (mut literal_start, mut position) = (0, 0);
     while let Some(window) = codes.get(position..position + SHORTEST_RUN) {
         let code = window[0];
-        if window.iter().fold(0, |differs, other| differs | (other ^ code)) != 0 {
+        if window[SHORTEST_RUN - 1] != code || !is_all(window, code) {
             position += SHORTEST_RUN / 2;
             continue;
         }
         put_literals(&codes[literal_start..position], width, out);
-        let run = codes[position..].iter().take_while(|other| **other == code).count();
-        put_varint((run as u64) << 1, out);
-        out.extend_from_slice(&code.to_le_bytes()[..width.div_ceil(8) as usize]);
+        let windows = codes[position..].as_chunks::<SHORTEST_RUN>().0.iter();
+        let run = SHORTEST_RUN * windows.take_while(|window| is_all(&window[..], code)).count();
+        let run = run + codes[position + run..].iter().take_while(|other| **other == code).count();
+        put_run(code, run, width, out);
         position += run;
         literal_start = position;
     }
     put_literals(&codes[literal_start..], width, out);
+}
+
+pub(super) fn put_run(code: u32, length: usize, width: u32, out: &mut Vec<u8>) {
+    put_varint((length as u64) << 1, out);
+    out.extend_from_slice(&code.to_le_bytes()[..width.div_ceil(8) as usize]);
 }
 
 /// Only the last literals of a page may be other than a multiple of eight, as they are padded.
@@ -96,10 +105,7 @@ pub(super) fn put_levels(rows: usize, validity: Option<&BooleanBuffer>, out: &mu
             put_varint((rows.div_ceil(8) as u64) << 1 | 1, out);
             out.extend_from_slice(&validity.sliced()[..rows.div_ceil(8)]);
         }
-        None => {
-            put_varint((rows as u64) << 1, out);
-            out.push(1);
-        }
+        None => put_run(1, rows, 1, out),
     }
     let length = (out.len() - start - 4) as u32;
     out[start..start + 4].copy_from_slice(&length.to_le_bytes());

@@ -16,6 +16,7 @@ mod text;
 
 use bytes::Bytes;
 pub(crate) use copy::copy;
+pub(crate) use numbers::origin;
 use parquet::column::writer::ColumnCloseResult;
 use parquet::schema::types::ColumnDescPtr;
 use windrow_model::{Column, ColumnStats};
@@ -59,9 +60,4 @@ pub(crate) fn column(target: &Target, column: &DecodedColumn, rows: &[Row]) -> R
         Values::Text(blocks) => text::encode(target, blocks, &column.present(rows), rows.len()),
         Values::Other(blocks) => library::encode(target, blocks, rows),
     }
-}
-
-/// Encodes a long column that has `value` in every row.
-pub(crate) fn constant(target: &Target, value: i64, rows: usize) -> Result<Encoded> {
-    numbers::encode(target, &vec![value; rows], rows, None)
 }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use arrow::buffer::BooleanBuffer;
 use parquet::basic::Encoding;
 use parquet::file::statistics::Statistics;
-use windrow_model::{ColumnStats, ColumnType, TimeUnit, Value};
+use windrow_model::{ColumnStats, ColumnType, OriginId, TimeUnit, Value};
 
 use super::chunk::{PageBounds, PageValues, code_width, put_codes, write_pages};
 use super::dictionary::{Dictionary, Limit};
@@ -106,6 +106,33 @@ impl PageValues for Numbers<'_> {
     }
 }
 
+/// One long in every row, which needs no memory for each.
+struct Constant(i64);
+
+impl PageValues for Constant {
+    fn encoding(&self) -> Encoding {
+        Encoding::RLE_DICTIONARY
+    }
+
+    fn dictionary(&self) -> Option<(Vec<u8>, usize)> {
+        Some((Physical::Int64.plain(self.0), 1))
+    }
+
+    fn put(&mut self, values: Range<usize>, page: &mut Vec<u8>) -> PageBounds {
+        page.push(1);
+        bits::put_run(0, values.len(), 1, page);
+        Some((Physical::Int64.plain(self.0), Physical::Int64.plain(self.0)))
+    }
+}
+
+/// Encodes the origin column of a load. The catalog keeps no statistics for it.
+pub(crate) fn origin(target: &Target, OriginId(value): OriginId, rows: usize) -> Result<Encoded> {
+    let statistics = Statistics::int64(Some(value), Some(value), None, Some(0), false);
+    let chunk =
+        write_pages(target, &mut Constant(value), rows, None)?.finish(Some(statistics), None)?;
+    Ok(Encoded { chunks: vec![chunk], stats: ColumnStats::default() })
+}
+
 /// Encodes a column of `rows` rows, whose values that are not null are `values`. Reals are bits.
 pub(super) fn encode(
     target: &Target,
@@ -119,16 +146,9 @@ pub(super) fn encode(
         ColumnType::Int => (Physical::Int32, MOST_CODED_INTEGERS.min(values.len() / 8)),
         _ => (Physical::Int64, MOST_CODED_INTEGERS.min(values.len() / 8)),
     };
-    let dictionary = match values {
-        [] => None,
-        [first, ..] if values.iter().all(|value| value == first) => {
-            Some(Dictionary { entries: vec![*first], codes: vec![0; values.len()] })
-        }
-        _ => {
-            let limit = Limit::new(most_entries, values.len());
-            Dictionary::build(values, limit, |value| Some(value as u64), |value| value)
-        }
-    };
+    let limit = Limit::new(most_entries.max(1), values.len());
+    let dictionary = Dictionary::build(values, limit, |value| Some(value as u64), |value| value)
+        .filter(|_| !values.is_empty());
     let code_width =
         dictionary.as_ref().map_or(0, |coded| code_width(&coded.codes, coded.entries.len()));
     let mut numbers = Numbers { physical, values, dictionary, code_width, page_bounds: Vec::new() };

@@ -18,7 +18,7 @@ use crate::{ParquetSource, Result, map_limited};
 
 /// Columns share a wave up to this size. Smaller waves reuse memory that is already mapped, and
 /// larger ones wait for the slowest thread less often.
-const WAVE_BYTES: u64 = 192 << 20;
+const WAVE_BYTES: u64 = 48 << 20;
 /// Held for an unfinished extent: a write buffer, and each column's footer entry.
 const OPEN_EXTENT_BYTES: u64 = 8 << 10;
 const OPEN_CHUNK_BYTES: u64 = 1 << 10;
@@ -165,7 +165,7 @@ impl Mover<'_> {
             return encode::copy(target, source, group);
         }
         match self.rewrite.origin.filter(|_| self.is_new_origin(column)) {
-            Some(origin) => encode::constant(target, origin.0, output.rows.len()),
+            Some(origin) => encode::origin(target, origin, output.rows.len()),
             None => encode::column(target, &self.decoded[&column], &output.rows),
         }
     }
