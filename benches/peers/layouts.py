@@ -9,9 +9,8 @@ from statistics import median
 
 import datasets
 import duckdb
-from chdb.session import Session
 from harness import TABLE, Bench, Shape, check, print_table, progress, run, size_of
-from writers import CLICKHOUSE, CLICKHOUSE_PARTS, DUCKDB_NATIVE, WRITERS, load
+from writers import CLICKHOUSE, CLICKHOUSE_PARTS, DUCKDB_NATIVE, WRITERS, clickhouse_session, load
 
 ONE_STEP, THREE_STEPS = "Windrow", "Windrow in three steps"
 BY_TENANT, BY_DEVICE = Shape("TenantId"), Shape("DeviceId")
@@ -23,27 +22,27 @@ SAME_LAYOUT = [name for name in SORTERS if WRITERS[name].partitions]
 @cache
 def summary_sql(files: Path) -> str:
     """A count and a checksum of all values, which depend on neither order nor layout."""
-    names = ", ".join(f'"{name}"' for name in duckdb.sql(f"FROM '{files}/*.parquet'").columns)
+    names = ", ".join(f'"{name}"' for name in duckdb.read_parquet(f"{files}/*.parquet").columns)
     return f"SELECT count(*), sum(hash({names}))"
 
 
 @cache
 def expected_summary(files: Path) -> list[tuple[int, ...]]:
-    return duckdb.sql(f"{summary_sql(files)} FROM '{files}/*.parquet'").fetchall()
+    return duckdb.execute(f"{summary_sql(files)} FROM '{files}/*.parquet'").fetchall()
 
 
 def check_rows(name: str, files: Path, out: Path) -> None:
     expected = expected_summary(files)
     if name in (CLICKHOUSE, CLICKHOUSE_PARTS):
-        with Session(str(out)) as session:
+        with clickhouse_session(out) as session:
             count = int(str(session.query(f"SELECT count() FROM {TABLE}", "CSV")))
         check(name, count, expected[0][0])
     elif name == DUCKDB_NATIVE:
         with duckdb.connect(out / "db.duckdb", read_only=True) as native:
-            check(name, native.sql(f"{summary_sql(files)} FROM {TABLE}").fetchall(), expected)
+            check(name, native.execute(f"{summary_sql(files)} FROM {TABLE}").fetchall(), expected)
     else:
         written = f"read_parquet('{out}/**/*.parquet', hive_partitioning = false)"
-        check(name, duckdb.sql(f"{summary_sql(files)} FROM {written}").fetchall(), expected)
+        check(name, duckdb.execute(f"{summary_sql(files)} FROM {written}").fetchall(), expected)
 
 
 @dataclass

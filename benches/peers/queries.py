@@ -15,10 +15,9 @@ from typing import Any
 
 import duckdb
 import duckdb_cli
-from chdb.session import Session
 from harness import TABLE, Bench, Shape, check, print_table, progress, run
 from layouts import BY_DEVICE, BY_TENANT, ONE_STEP, Race, Races
-from writers import CLICKHOUSE, DUCKDB_NATIVE, DUCKDB_PARQUET, DUCKDB_SMALL
+from writers import CLICKHOUSE, DUCKDB_NATIVE, DUCKDB_PARQUET, DUCKDB_SMALL, clickhouse_session
 
 TENANTS = 64
 CLIENTS = 32
@@ -68,7 +67,7 @@ CASES = [
 
 
 class Peer:
-    """An engine in this process. Results are fetched whole, as Arrow, which is their fastest way."""
+    """An engine in this process. Results are fetched whole, as Arrow, which is fastest."""
 
     def __init__(
         self, connect: Callable[[], Callable[[str], Any]], text: Callable[[Case, str], str]
@@ -144,7 +143,7 @@ def duckdb_on_parquet(folder: Path, shape: Shape, tenants: Sequence[str]) -> Pee
 
 def clickhouse_peer(folder: Path, sessions: list[Any]) -> Peer:
     def connect() -> Callable[[str], Any]:
-        session = Session(str(folder))
+        session = clickhouse_session(folder)
         sessions.append(session)
         session.query("SET output_format_arrow_compression_method = 'none'")
         return lambda sql: session.query(sql, "ArrowTable")

@@ -81,6 +81,10 @@ def polars_sink(polars: Any, job: Job, *, sort: bool, codec: str) -> None:
     )
 
 
+def clickhouse_session(folder: Path) -> Any:
+    return import_module("chdb.session").Session(str(folder))
+
+
 @cache
 def clickhouse_columns(files: str) -> str:
     """The types that an expert would declare, which halve ClickHouse's time: not nullable where no
@@ -98,9 +102,9 @@ def clickhouse_columns(files: str) -> str:
     return ", ".join(columns)
 
 
-def clickhouse(session: Any, job: Job, *, merged: bool) -> None:
+def clickhouse(_: Any, job: Job, *, merged: bool) -> None:
     shape, columns = job.shape, job.clickhouse_columns
-    with session.Session(str(job.out)) as database:
+    with clickhouse_session(job.out) as database:
         database.query(f"SET max_insert_threads = {os.cpu_count()}")
         database.query(
             f"CREATE TABLE {TABLE} ({columns}) ENGINE = MergeTree "
