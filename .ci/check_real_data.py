@@ -1,9 +1,10 @@
 """Checks Windrow against DuckDB, pyarrow and Polars on NYC flights, and on a file that has every
-encoding that Windrow writes.
+encoding that Windrow writes. Also checks its advice on real data, and that a workbook reads back.
 
 Usage: check_real_data.py WINDROW DATA_FOLDER
 """
 
+import io
 import json
 import random
 import subprocess
@@ -11,10 +12,12 @@ import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import duckdb
+import openpyxl
 import polars
 import pyarrow
 import pyarrow.parquet
@@ -130,6 +133,38 @@ def check_flights(checks: Checks, program: Path, flights: Path, scratch: Path) -
         checks.others_read_extents(windrow, "flights")
 
 
+def check_advice(checks: Checks, program: Path, data: Path, scratch: Path) -> None:
+    windrow = Windrow(program, scratch / "advice")
+    good_keys = {
+        "flights.parquet": {"tailnum"},
+        "web-access.csv": {"client_ip", "path"},
+        "zeek-dns.json.gz": {"uid"},
+        "earthquakes.csv": set(),
+    }
+    for name, expected in good_keys.items():
+        source = scratch / f"{name}.parquet"
+        checks.duckdb.execute(f"COPY (FROM '{data / name}') TO '{source}'")
+        rows = windrow.json("advise", str(source))
+        good = {row["Column"] for row in rows if row["Verdict"] == "good"}
+        checks.expect(f"good keys of {name}", good, expected)
+        for row in rows:
+            sql = f"""SELECT count(DISTINCT "{row["Column"]}") FROM '{source}'"""
+            [(exact,)] = checks.duckdb.execute(sql).fetchall()
+            checks.expect(f"{name}: {row}", abs(row["Distinct"] - exact) <= exact * 0.02, True)
+        checks.expect(name, b"do not partition" in windrow.run("advise", source), True)
+
+
+def check_workbook(checks: Checks, program: Path, scratch: Path) -> None:
+    windrow = Windrow(program, scratch / "hash")
+    values = "'=1+1', '007', 1.5, 9007199254740993, true, datetime(2024-01-31 10:20:30.5), long(null)"
+    book = windrow.run("--output", "xlsx", "query", f"flights | take 1 | project {values}")
+    cells = openpyxl.load_workbook(io.BytesIO(book))["Result"][2]
+    when = datetime(2024, 1, 31, 10, 20, 30, 500_000)
+    expected = ["=1+1", "007", 1.5, "9007199254740993", True, when, None]
+    checks.expect("workbook values", [cell.value for cell in cells], expected)
+    checks.expect("workbook types", "".join(cell.data_type for cell in cells), "ssnsbdn")
+
+
 def check_encodings(checks: Checks, program: Path, scratch: Path) -> None:
     """Extremes, runs and nulls in each of the encoders that are ours and not the library's."""
     rng, rows = random.Random(1), 30_000
@@ -175,6 +210,8 @@ def main(program: Path, data: Path) -> int:
     with tempfile.TemporaryDirectory() as scratch:
         check_encodings(checks, program, Path(scratch))
         check_flights(checks, program, data / "flights.parquet", Path(scratch))
+        check_workbook(checks, program, Path(scratch))
+        check_advice(checks, program, data, Path(scratch))
     print(f"{checks.passed} passed, {checks.failed} failed")
     return 1 if checks.failed else 0
 

@@ -8,12 +8,13 @@ import shutil
 from importlib.metadata import version
 from pathlib import Path
 
+import advice
 import layouts
 import limits
 import queries
 from harness import Bench
 
-SECTIONS = ["layout", "shapes", "other-data", "queries", "memory", "growth"]
+SECTIONS = ["layout", "shapes", "other-data", "queries", "advise", "memory", "growth"]
 
 
 def main() -> None:
@@ -35,6 +36,7 @@ def main() -> None:
         "shapes": lambda: layouts.shapes(races),
         "other-data": lambda: layouts.other_data(bench, args.flights),
         "queries": lambda: queries.queries(races),
+        "advise": lambda: advice.advice(races),
         "memory": lambda: limits.memory(bench),
         "growth": lambda: limits.growth(bench),
     }

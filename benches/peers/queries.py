@@ -95,8 +95,8 @@ class Peer:
 class Windrow:
     """The library, in a process of its own that times each query."""
 
-    def __init__(self, bench: Bench, database: Path):
-        command = [bench.build / "examples" / "time_queries", database]
+    def __init__(self, bench: Bench, database: Path, *options: str):
+        command = [bench.build / "examples" / "time_queries", database, *options]
         self.process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
         )

@@ -1,6 +1,6 @@
 //! Times KQL queries in a running process, as the peer benchmark times the peers' Python packages.
 //!
-//! `time_queries DATABASE` reads one JSON request a line, `{"queries": [...], "clients": n}`, runs
+//! `time_queries DATABASE [--no-history]` reads one JSON request a line, `{"queries": [...], "clients": n}`, runs
 //! each query once with `n` at a time, and answers `{"each": [seconds...], "total": seconds}`.
 
 use std::io;
@@ -17,7 +17,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> Result<()> {
     let folder = std::env::args().nth(1).context("usage: time_queries DATABASE")?;
-    let database = Database::open(Path::new(&folder), Options::default())?;
+    let history = !std::env::args().any(|arg| arg == "--no-history");
+    let database = Database::open(Path::new(&folder), Options { history, ..Options::default() })?;
     for line in io::stdin().lines() {
         let request: Value = serde_json::from_str(&line?)?;
         let queries: Vec<String> = serde_json::from_value(request["queries"].clone())?;

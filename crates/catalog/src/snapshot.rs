@@ -8,7 +8,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use rusqlite::Connection;
 use windrow_model::text::suggest;
-use windrow_model::{Commit, ExtentMeta, KeyDefinition, Table, TableId, Totals};
+use windrow_model::{
+    Commit, ExtentMeta, KeyDefinition, OriginId, Table, TableId, Timespan, Timestamp, Totals,
+};
 
 use crate::stored::{self, Versions, count};
 use crate::{Catalog, CatalogError, Result, locks};
@@ -169,6 +171,14 @@ impl Snapshot {
                    WHERE table_id = ? AND commit_number <= ?";
         let params = (table.id.0, self.commit().0);
         Ok(self.read(|db| stored::query(db, sql, params, |row| count(row, 0)))?.into_iter().sum())
+    }
+
+    /// The origins of the loads into `table` within `period` of its latest load, that one included.
+    pub fn recent_origins(&self, table: &Table, period: Timespan) -> Result<Vec<OriginId>> {
+        let sql = "WITH known AS (SELECT * FROM loads WHERE table_id = ? AND commit_number <= ?)
+                   SELECT origin FROM known WHERE time >= (SELECT max(time) FROM known) - ?";
+        let params = (table.id.0, self.commit().0, (Timestamp::UNIX_EPOCH + period).micros());
+        self.read(|db| stored::query(db, sql, params, |row| Ok(OriginId(row.get(0)?))))
     }
 
     fn read<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {

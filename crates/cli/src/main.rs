@@ -4,6 +4,7 @@ mod args;
 mod commands;
 mod output;
 mod progress;
+mod scratch;
 
 use std::io::{self, Write};
 use std::panic;

@@ -8,7 +8,7 @@ mod files;
 mod inspect;
 mod target;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -17,7 +17,7 @@ use files::Fingerprint;
 pub use files::SourceFiles;
 use rayon::prelude::*;
 use windrow_catalog::{Catalog, Load, LoadOutcome, LoadedFile};
-use windrow_extent::{Cut, Destination, Resources, Rewrite};
+use windrow_extent::{Cut, Destination, ExtentError, ParquetSource, Resources, Rewrite};
 use windrow_model::{
     ColumnType, Forecast, Lineage, PartitioningPolicy, Policy, Table, TimeUnit, Timestamp, Totals,
 };
@@ -78,6 +78,20 @@ pub fn ingest(
     }
 }
 
+/// The table that loading `files` would create, and its number of rows. Nothing is written.
+pub fn describe(files: &SourceFiles) -> Result<(Table, u64)> {
+    let paths: Vec<&Path> = files.paths().iter().map(PathBuf::as_path).collect();
+    target::table_after(None, "", &paths, &IngestOptions::default())
+}
+
+/// Opens one of the files that `table` was worked out from, to read it as that table's columns.
+pub fn open_as(path: &Path, table: &Table) -> std::result::Result<ParquetSource, ExtentError> {
+    inspect::open(path, |name| match table.schema.column(name).map(|column| &column.kind) {
+        Ok(ColumnType::Datetime(unit)) => *unit,
+        _ => TimeUnit::Micros,
+    })
+}
+
 struct Loader<'a> {
     catalog: &'a Catalog,
     table: &'a str,
@@ -126,11 +140,7 @@ impl Loader<'_> {
             (false, _) => Cut::Arrival,
         };
         let staging = catalog.stage(self.table)?;
-        let unit_of = |name: &str| match table.schema.column(name).map(|column| &column.kind) {
-            Ok(ColumnType::Datetime(unit)) => *unit,
-            _ => TimeUnit::Micros,
-        };
-        let sources = paths.iter().map(|path| inspect::open(path, unit_of).map(Arc::new));
+        let sources = paths.iter().map(|path| open_as(path, &table).map(Arc::new));
         let is_first_pass = AtomicBool::new(options.partition);
         let progress = self.resources.progress;
         progress.start(&format!("Loading {}", self.table), Rewrite::steps(&table.schema, rows));

@@ -5,6 +5,7 @@ mod extent;
 mod forecast;
 mod group;
 mod partition;
+mod placement;
 mod policy;
 mod schema;
 mod table;
@@ -19,6 +20,7 @@ pub use group::group_by_age;
 pub use partition::{
     HashFunction, HashKey, KeyDefinition, KeyType, Partition, PartitionValue, RangeKey, RangeValue,
 };
+pub use placement::place;
 pub use policy::{
     AssignmentMode, HashPolicy, Lookback, MergePolicy, PartitioningPolicy, Policy, PolicyError,
     PolicyKind, RangePolicy, ShardingPolicy,

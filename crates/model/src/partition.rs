@@ -123,6 +123,18 @@ pub struct PartitionValue {
     pub range: Option<RangeValue>,
 }
 
+impl PartitionValue {
+    /// One number for the first key: the hash partition, or else the range's start in microseconds.
+    /// Outliers of a range key have the least number.
+    pub fn leading(self) -> i64 {
+        match (self.hash, self.range) {
+            (Some(hash), _) => hash.into(),
+            (None, Some(RangeValue::Start(start))) => start.micros(),
+            (None, _) => i64::MIN,
+        }
+    }
+}
+
 /// What all rows of a homogeneous extent share.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Partition {

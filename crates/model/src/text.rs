@@ -48,6 +48,11 @@ pub fn counted(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", thousands(number), if number == 1 { "" } else { "s" })
 }
 
+/// A share from 0 to 1 as `80%`, or as `0.3%` if it is small.
+pub fn percent(share: f64) -> String {
+    format!("{:.*}%", usize::from(share < 0.1), share * 100.0)
+}
+
 /// A size such as `1.5 MiB`.
 pub fn size(bytes: u64) -> String {
     bytesize::ByteSize(bytes).to_string()

@@ -3,9 +3,8 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use arrow::array::RecordBatch;
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::SchemaRef;
-use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{
     SendableRecordBatchStream, SessionState, SessionStateBuilder, TaskContext,
@@ -15,12 +14,14 @@ use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::prelude::SessionConfig;
 use futures::StreamExt;
-use tokio::runtime::{Handle, Runtime};
+use tokio::runtime::Runtime;
 use windrow_catalog::Snapshot;
 use windrow_model::Timestamp;
 
 use crate::explain::{self, Analysis, Explanation};
-use crate::provider::{self, QueryScope};
+use crate::memory::QueryMemory;
+use crate::profile::{Cost, Profile, ScanCost, first_grouping};
+use crate::provider::{self, QueryScope, Tables};
 use crate::scan::{FileCache, PushIntoScan};
 use crate::{Language, Query, QueryError, Result, lower, sql};
 
@@ -48,12 +49,15 @@ struct Planned {
     physical: Arc<dyn ExecutionPlan>,
     task: Arc<TaskContext>,
     scope: Arc<QueryScope>,
+    cost: Cost,
 }
 
 /// A query's result, computed as it is iterated. Its snapshot stays pinned until it is dropped.
 pub struct Rows {
     stream: SendableRecordBatchStream,
     runtime: Arc<Runtime>,
+    cost: Cost,
+    on_finish: Option<Box<dyn FnOnce(Cost) + Send>>,
     _scope: Arc<QueryScope>,
 }
 
@@ -61,13 +65,24 @@ impl Rows {
     pub fn schema(&self) -> SchemaRef {
         self.stream.schema()
     }
+
+    /// Has `listener` told the query's cost once its last row has been read.
+    pub fn on_finish(&mut self, listener: impl FnOnce(Cost) + Send + 'static) {
+        self.on_finish = Some(Box::new(listener));
+    }
 }
 
 impl Iterator for Rows {
     type Item = Result<RecordBatch>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        Some(self.runtime.block_on(self.stream.next())?.map_err(QueryError::from))
+        let started = Instant::now();
+        let batch = self.runtime.block_on(self.stream.next());
+        self.cost.time += started.elapsed();
+        if let Some(listener) = self.on_finish.take_if(|_| batch.is_none()) {
+            listener(std::mem::take(&mut self.cost));
+        }
+        Some(batch?.map_err(QueryError::from))
     }
 }
 
@@ -79,7 +94,7 @@ impl Engine {
             .thread_name("windrow-query")
             .build()
             .map_err(QueryError::Threads)?;
-        let pool = Arc::new(FairSpillPool::new(memory as usize));
+        let pool = Arc::new(QueryMemory::new(memory as usize));
         Ok(Self {
             runtime: Arc::new(runtime),
             environment: RuntimeEnvBuilder::new().with_memory_pool(pool).build_arc()?,
@@ -121,34 +136,66 @@ impl Engine {
         explain::explain(&planned.logical, analysis)
     }
 
+    /// What `query` asks of the layout of `tables`. Nothing is read.
+    pub fn profile(&self, tables: Tables, query: Query, now: Timestamp) -> Result<Profile> {
+        Profile::of(&self.logical_plan(tables, query, now)?.0)
+    }
+
+    /// Runs `query` as far as its first grouping, and gives the bytes of the groups, or else zero.
+    pub fn grouped_bytes(&self, snapshot: Snapshot, query: Query, now: Timestamp) -> Result<u64> {
+        let (logical, scope) = self.logical_plan(Tables::Stored(snapshot), query, now)?;
+        let Some(grouping) = first_grouping(&logical) else { return Ok(0) };
+        let mut batches = self.start(&self.physical_plan(grouping.clone(), scope)?)?;
+        batches.try_fold(0, |bytes, batch| {
+            Ok(bytes + batch?.columns().iter().map(used_bytes).sum::<u64>())
+        })
+    }
+
     fn start(&self, planned: &Planned) -> Result<Rows> {
         let _spawns_tasks = self.runtime.enter();
         let stream = execute_stream(planned.physical.clone(), planned.task.clone())?;
-        Ok(Rows { stream, runtime: self.runtime.clone(), _scope: planned.scope.clone() })
+        let (runtime, cost) = (self.runtime.clone(), planned.cost.clone());
+        Ok(Rows { stream, runtime, cost, on_finish: None, _scope: planned.scope.clone() })
     }
 
     fn plan(&self, snapshot: Snapshot, query: Query, now: Timestamp) -> Result<Planned> {
-        let scope = Arc::new(QueryScope::new(snapshot, self.files.clone(), query, self.memory));
-        let handle: &Handle = self.runtime.handle();
-        let serial = self.session(query.language, true);
+        let started = Instant::now();
+        let (logical, scope) = self.logical_plan(Tables::Stored(snapshot), query, now)?;
+        let mut planned = self.physical_plan(logical, scope)?;
+        planned.cost.time = started.elapsed();
+        Ok(planned)
+    }
+
+    fn logical_plan(
+        &self,
+        tables: Tables,
+        query: Query,
+        now: Timestamp,
+    ) -> Result<(LogicalPlan, Arc<QueryScope>)> {
+        let scope = Arc::new(QueryScope::new(tables, self.files.clone(), query, self.memory));
+        let state = &self.session(query.language, true).state;
         let logical = match query.language {
             Language::Kql => {
                 let pipeline = windrow_kql::parse(query.text)?;
                 let plan = lower::lower(&pipeline, &scope, now)
                     .map_err(|error| error.in_text(query.text))?;
-                serial.state.optimize(&plan)?
+                state.optimize(&plan)?
             }
-            Language::Sql => handle.block_on(sql::plan(&serial.state, query.text, &scope, now))?,
+            Language::Sql => self.runtime.block_on(sql::plan(state, query.text, &scope, now))?,
         };
-        let mut rows = 0;
+        Ok((logical, scope))
+    }
+
+    fn physical_plan(&self, logical: LogicalPlan, scope: Arc<QueryScope>) -> Result<Planned> {
+        let mut cost = Cost::default();
         for (table, scan) in provider::scans_in(&logical)? {
-            rows +=
-                table.prune(&scan.filters)?.extents.iter().map(|extent| extent.rows).sum::<u64>();
+            cost.scans.push(ScanCost::of(&table, &*table.prune(&scan.filters)?));
         }
-        let Session { state, task } = self.session(query.language, rows <= SERIAL_ROWS);
+        let is_serial = cost.scans.iter().map(|scan| scan.rows).sum::<u64>() <= SERIAL_ROWS;
+        let Session { state, task } = self.session(scope.language, is_serial);
         let physical =
-            handle.block_on(state.query_planner().create_physical_plan(&logical, state))?;
-        Ok(Planned { logical, physical, task: task.clone(), scope })
+            self.runtime.block_on(state.query_planner().create_physical_plan(&logical, state))?;
+        Ok(Planned { logical, physical, task: task.clone(), scope, cost })
     }
 
     fn session(&self, language: Language, is_serial: bool) -> &Session {
@@ -175,5 +222,14 @@ impl Engine {
             };
             Session { task: state.task_ctx(), state }
         })
+    }
+}
+
+/// The bytes of a column's own values, without the buffers that it merely shares.
+fn used_bytes(column: &ArrayRef) -> u64 {
+    match (column.as_struct_opt(), column.as_string_view_opt()) {
+        (Some(fields), _) => fields.columns().iter().map(used_bytes).sum(),
+        (_, Some(text)) => (16 * text.len() + text.total_buffer_bytes_used()) as u64,
+        _ => column.to_data().get_slice_memory_size().unwrap_or(0) as u64,
     }
 }

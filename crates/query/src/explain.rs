@@ -17,7 +17,6 @@ use windrow_model::text::{counted, size, thousands};
 use windrow_model::{Timestamp, Totals};
 
 use crate::Result;
-use crate::error::external;
 use crate::provider::{ExtentTable, scans_in};
 use crate::prune::{Pruned, matching_rows, pages_size};
 
@@ -103,8 +102,10 @@ pub(crate) fn explain(plan: &LogicalPlan, analysis: Option<Analysis>) -> Result<
         (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     let mut is_pruning = true;
     for (table, scan) in scans_in(plan)? {
-        let (total, pruned) =
-            (table.scope.snapshot.totals(&table.table)?, table.prune(&scan.filters)?);
+        let (total, pruned) = (
+            table.scope.snapshot().map_or(Ok(Totals::default()), |all| all.totals(&table.table))?,
+            table.prune(&scan.filters)?,
+        );
         let (pages, columns) = within_extents(&table, &scan, &pruned)?;
         let stages = [
             ("table", total),
@@ -176,7 +177,7 @@ fn within_extents(
     };
     let (mut pages, mut read_bytes) = (Totals::default(), 0);
     for extent in &pruned.extents {
-        let file = table.scope.files.open(table.scope.snapshot.root(), extent).map_err(external)?;
+        let file = table.scope.open(extent)?;
         let rows_before = pages.rows;
         for (run, &rows) in extent.runs.iter().enumerate() {
             let kept = matching_rows(&pruned.predicate, &file, run, &(0..rows as usize));
@@ -192,7 +193,7 @@ fn within_extents(
     Ok((pages, Totals { bytes: read_bytes, ..pages }))
 }
 
-fn fan_out(table: &ExtentTable, pruned: &Pruned) -> Option<String> {
+pub(crate) fn fan_out(table: &ExtentTable, pruned: &Pruned) -> Option<String> {
     let reason =
         match table.table.definition().map(|definition| (&definition.hash, &definition.range)) {
             Some((Some(key), _)) if pruned.predicate.partitions(key).is_none() => {

@@ -9,6 +9,8 @@ mod error;
 mod explain;
 mod functions;
 mod lower;
+mod memory;
+mod profile;
 mod provider;
 mod prune;
 mod scan;
@@ -17,6 +19,8 @@ mod sql;
 pub use engine::{Engine, Rows};
 pub use error::QueryError;
 pub use explain::{Analysis, Explanation, ScanExplanation, Stage, UnusedFilter};
+pub use profile::{Cost, Profile, ScanCost, ScanProfile};
+pub use provider::Tables;
 
 type Result<T> = std::result::Result<T, QueryError>;
 
@@ -32,15 +36,17 @@ pub struct Query<'a> {
     pub text: &'a str,
     pub language: Language,
     pub prune: bool,
+    /// Gives each table its hidden column, [`windrow_model::ORIGIN_COLUMN`].
+    pub show_origin: bool,
 }
 
 impl<'a> Query<'a> {
     pub fn kql(text: &'a str) -> Self {
-        Self { text, language: Language::Kql, prune: true }
+        Self { text, language: Language::Kql, prune: true, show_origin: false }
     }
 
     pub fn sql(text: &'a str) -> Self {
-        Self { text, language: Language::Sql, prune: true }
+        Self { language: Language::Sql, ..Self::kql(text) }
     }
 
     /// Reads every row, and makes no use of partitions, bounds, page indexes or sort order.

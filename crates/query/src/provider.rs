@@ -15,34 +15,62 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_plan::ExecutionPlan;
 use parking_lot::Mutex;
-use windrow_catalog::Snapshot;
-use windrow_model::{Column, ColumnType, Table};
+use windrow_catalog::{CatalogError, Snapshot};
+use windrow_extent::ExtentFile;
+use windrow_model::{Column, ColumnType, ExtentMeta, ORIGIN_COLUMN, Table};
 
 use crate::error::external;
 use crate::prune::{Predicate, Pruned, prune};
 use crate::scan::{FileCache, Scan, ScanExec};
 use crate::{Language, Query};
 
+/// What the table names in a query stand for.
+pub enum Tables {
+    Stored(Snapshot),
+    /// Every name stands for this table, which has no rows.
+    StandIn(Arc<Table>),
+}
+
 /// What all scans of one query share.
 pub(crate) struct QueryScope {
-    pub(crate) snapshot: Snapshot,
-    pub(crate) files: Arc<FileCache>,
+    tables: Tables,
+    files: Arc<FileCache>,
     pub(crate) language: Language,
     pub(crate) prune: bool,
+    show_origin: bool,
     pub(crate) memory: u64,
     /// Set only for `explain --analyze`, since counting has a cost.
     bytes_read: OnceLock<AtomicU64>,
 }
 
 impl QueryScope {
-    pub(crate) fn new(
-        snapshot: Snapshot,
-        files: Arc<FileCache>,
-        query: Query,
-        memory: u64,
-    ) -> Self {
-        let Query { language, prune, .. } = query;
-        Self { snapshot, files, language, prune, memory, bytes_read: OnceLock::new() }
+    pub(crate) fn new(tables: Tables, files: Arc<FileCache>, query: Query, memory: u64) -> Self {
+        let Query { language, prune, show_origin, .. } = query;
+        Self { tables, files, language, prune, show_origin, memory, bytes_read: OnceLock::new() }
+    }
+
+    pub(crate) fn snapshot(&self) -> Option<&Snapshot> {
+        if let Tables::Stored(snapshot) = &self.tables { Some(snapshot) } else { None }
+    }
+
+    pub(crate) fn table(
+        self: &Arc<Self>,
+        name: &str,
+    ) -> std::result::Result<ExtentTable, CatalogError> {
+        let mut table = match &self.tables {
+            Tables::Stored(snapshot) => snapshot.table(name)?.clone(),
+            Tables::StandIn(table) => table.clone(),
+        };
+        if self.show_origin {
+            let columns = &mut Arc::make_mut(&mut Arc::make_mut(&mut table).schema).columns;
+            columns.push(Column::new(ORIGIN_COLUMN, ColumnType::Long));
+        }
+        Ok(ExtentTable::new(self.clone(), table))
+    }
+
+    pub(crate) fn open(&self, extent: &Arc<ExtentMeta>) -> Result<Arc<ExtentFile>> {
+        let snapshot = self.snapshot().expect("only a snapshot has extents");
+        self.files.open(snapshot.root(), extent).map_err(external)
     }
 
     pub(crate) fn count_bytes_read(&self) {
@@ -77,7 +105,7 @@ pub(crate) struct ExtentTable {
 type LastPruned = (Vec<Expr>, Arc<Pruned>);
 
 impl ExtentTable {
-    pub(crate) fn new(scope: Arc<QueryScope>, table: Arc<Table>) -> Self {
+    fn new(scope: Arc<QueryScope>, table: Arc<Table>) -> Self {
         let field = |Column { name, kind }: &Column| {
             Field::new(name, query_type(kind), !(kind.is_text() && scope.language == Language::Kql))
         };
@@ -98,7 +126,7 @@ impl ExtentTable {
         let used = filters.iter().filter(|_| self.scope.prune);
         let predicate = Predicate::All(used.map(|filter| self.predicate(filter)).collect());
         let pruned =
-            Arc::new(prune(&self.scope.snapshot, &self.table, predicate).map_err(external)?);
+            Arc::new(prune(self.scope.snapshot(), &self.table, predicate).map_err(external)?);
         *last = Some((filters.to_vec(), pruned.clone()));
         Ok(pruned)
     }

@@ -20,7 +20,7 @@ use datafusion::sql::sqlparser::ast::{self, VisitMut, VisitorMut};
 use windrow_model::Timestamp;
 
 use crate::functions::extreme;
-use crate::provider::{ExtentTable, QueryScope};
+use crate::provider::QueryScope;
 use crate::{QueryError, Result};
 
 pub(crate) fn with_dialect(builder: SessionStateBuilder) -> SessionStateBuilder {
@@ -70,10 +70,10 @@ pub(crate) async fn plan(
     let tables = MemorySchemaProvider::new();
     for reference in shared.resolve_table_references(&statement)? {
         let name = reference.table();
-        if !shared.table_functions().contains_key(name) || scope.snapshot.table(name).is_ok() {
-            let table = ExtentTable::new(scope.clone(), scope.snapshot.table(name)?.clone());
+        let table = scope.table(name);
+        if table.is_ok() || !shared.table_functions().contains_key(name) {
             tables.deregister_table(name)?;
-            tables.register_table(name.to_owned(), Arc::new(table))?;
+            tables.register_table(name.to_owned(), Arc::new(table?))?;
         }
     }
     let (catalog, catalogs) = (MemoryCatalogProvider::new(), MemoryCatalogProviderList::new());

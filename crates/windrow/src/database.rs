@@ -5,13 +5,13 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
-use windrow_catalog::{Catalog, Operation};
+use windrow_catalog::{Catalog, Operation, Snapshot};
 use windrow_extent::{Progress, Resources, Silent};
 use windrow_ingest::{IngestOptions, IngestReport, SourceFiles};
 use windrow_model::{Forecast, Policy, PolicyKind, Timestamp};
 use windrow_query::{Engine, Explanation, Query, Rows};
 
-use crate::{Error, Result};
+use crate::{Error, Result, history};
 
 const WRITE_MEMORY: u64 = 1 << 30;
 const QUERY_MEMORY: u64 = 4 << 30;
@@ -25,6 +25,8 @@ pub struct Options {
     pub memory: Option<u64>,
     /// The default is one for each core.
     pub threads: Option<NonZeroUsize>,
+    /// Whether queries are recorded, for `advise` and `report`. They are by default.
+    pub history: bool,
     pub progress: Arc<dyn Progress + Send>,
     pub clock: Arc<dyn Fn() -> Timestamp + Send + Sync>,
 }
@@ -34,6 +36,7 @@ impl Default for Options {
         Self {
             memory: None,
             threads: None,
+            history: true,
             progress: Arc::new(Silent),
             clock: Arc::new(Timestamp::now),
         }
@@ -41,14 +44,25 @@ impl Default for Options {
 }
 
 impl Options {
-    fn threads(&self) -> usize {
+    pub fn threads(&self) -> usize {
         self.threads
             .or_else(|| std::thread::available_parallelism().ok())
             .map_or(1, NonZeroUsize::get)
     }
 
-    pub(crate) fn pool(&self) -> Result<ThreadPool> {
+    /// The limit for all work but queries.
+    pub fn work_memory(&self) -> u64 {
+        self.memory.unwrap_or(WRITE_MEMORY)
+    }
+
+    /// New threads for work other than queries.
+    pub fn pool(&self) -> Result<ThreadPool> {
         Ok(ThreadPoolBuilder::new().num_threads(self.threads()).build()?)
+    }
+
+    /// A new engine for queries.
+    pub fn engine(&self) -> Result<Engine> {
+        Ok(Engine::new(self.threads(), self.memory.unwrap_or(QUERY_MEMORY))?)
     }
 }
 
@@ -113,22 +127,22 @@ impl Database {
 
     /// Replaces one of `table`'s policies. No extent is rewritten until maintenance runs.
     pub fn set_policy(&self, table: &str, policy: &Policy) -> Result<()> {
-        Ok(self.catalog.set_policy(self.catalog.snapshot()?.table(table)?, policy)?)
+        Ok(self.catalog.set_policy(self.snapshot()?.table(table)?, policy)?)
     }
 
     /// Returns one of `table`'s policies to its default.
     pub fn clear_policy(&self, table: &str, kind: PolicyKind) -> Result<()> {
-        Ok(self.catalog.clear_policy(self.catalog.snapshot()?.table(table)?, kind)?)
+        Ok(self.catalog.clear_policy(self.snapshot()?.table(table)?, kind)?)
     }
 
     /// The policy in force. Only the partitioning policy can be absent.
     pub fn policy(&self, table: &str, kind: PolicyKind) -> Result<Option<Policy>> {
-        Ok(self.catalog.snapshot()?.table(table)?.policy(kind))
+        Ok(self.snapshot()?.table(table)?.policy(kind))
     }
 
     /// The extents that partitioning `table` will make, or `None` if it has no policy.
     pub fn forecast(&self, table: &str) -> Result<Option<Forecast>> {
-        let snapshot = self.catalog.snapshot()?;
+        let snapshot = self.snapshot()?;
         self.in_pool(|_| Ok(windrow_partitioner::forecast(&snapshot, snapshot.table(table)?)?))
     }
 
@@ -158,23 +172,33 @@ impl Database {
 
     /// Starts a query on the newest commit. Rows are computed as the result is iterated.
     pub fn query(&self, query: Query) -> Result<Rows> {
-        Ok(self.engine()?.query(self.catalog.snapshot()?, query, (self.options.clock)())?)
+        let now = (self.options.clock)();
+        let mut rows = self.engine()?.query(self.snapshot()?, query, now)?;
+        if let Some(recorder) =
+            self.options.history.then(|| history::recorder(self, query, now)).flatten()
+        {
+            rows.on_finish(recorder);
+        }
+        Ok(rows)
     }
 
     /// Tells what `query` would read and why. With `analyze` it also runs and measures the query.
     pub fn explain(&self, query: Query, analyze: bool) -> Result<Explanation> {
-        Ok(self.engine()?.explain(
-            self.catalog.snapshot()?,
-            query,
-            (self.options.clock)(),
-            analyze,
-        )?)
+        Ok(self.engine()?.explain(self.snapshot()?, query, (self.options.clock)(), analyze)?)
     }
 
-    fn engine(&self) -> Result<&Engine> {
-        get_or_try(&self.engine, || {
-            Ok(Engine::new(self.options.threads(), self.options.memory.unwrap_or(QUERY_MEMORY))?)
-        })
+    /// The tables and extents of the newest commit, whose files stay for as long as it is held.
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        Ok(self.catalog.snapshot()?)
+    }
+
+    pub fn options(&self) -> &Options {
+        &self.options
+    }
+
+    /// The engine that this database's queries share.
+    pub fn engine(&self) -> Result<&Engine> {
+        get_or_try(&self.engine, || self.options.engine())
     }
 
     pub(crate) fn in_pool<T: Send>(
@@ -182,7 +206,7 @@ impl Database {
         work: impl FnOnce(Resources) -> Result<T> + Send,
     ) -> Result<T> {
         let pool = get_or_try(&self.pool, || self.options.pool())?;
-        let memory = self.options.memory.unwrap_or(WRITE_MEMORY);
+        let memory = self.options.work_memory();
         pool.install(|| work(Resources { memory, progress: &*self.options.progress }))
     }
 

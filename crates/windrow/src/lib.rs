@@ -27,6 +27,8 @@
 mod database;
 mod demo;
 mod error;
+mod history;
+mod listing;
 mod listings;
 mod sample;
 mod script;
@@ -35,7 +37,9 @@ mod verify;
 pub use database::{Database, Options};
 pub use demo::{Demo, DemoQuery, Measurement, run_demo};
 pub use error::Error;
-pub use sample::Sample;
+pub use history::QueryRecord;
+pub use listing::Listing;
+pub use sample::{Sample, write_parquet};
 pub use script::statements;
 pub use verify::Verification;
 pub use windrow_catalog::{Operation, OperationKind, OperationState};
@@ -44,6 +48,6 @@ pub use windrow_ingest::{IngestOptions, IngestReport, SourceFiles};
 pub use windrow_model::{
     Forecast, PartitioningPolicy, Policy, PolicyKind, Timespan, Timestamp, Totals, text,
 };
-pub use windrow_query::{Explanation, Language, Query, QueryError, Rows};
+pub use windrow_query::{Explanation, Language, Profile, Query, QueryError, Rows};
 
 pub type Result<T> = std::result::Result<T, Error>;

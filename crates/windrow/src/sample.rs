@@ -183,8 +183,7 @@ impl Sample {
                 let batch = self.batch(start..end.min(start + BATCH_ROWS), &tenants, ranks);
                 batch.inspect(|batch| progress.advance(batch.num_rows() as u64))
             });
-            write_parquet(&path, batches)
-                .map_err(|error| ExtentError::io("write", &path)(error.into()))?;
+            write_parquet(&path, batches)?;
             Ok(path)
         };
         pool.install(|| {
@@ -210,12 +209,7 @@ impl Sample {
         }
     }
 
-    fn batch(
-        &self,
-        rows: Range<u64>,
-        tenants: &[Tenant],
-        ranks: Zipf<f64>,
-    ) -> std::result::Result<RecordBatch, ParquetError> {
+    fn batch(&self, rows: Range<u64>, tenants: &[Tenant], ranks: Zipf<f64>) -> Result<RecordBatch> {
         let random = &mut self.random(rows.start);
         let owners: Vec<&Tenant> =
             rows.clone().map(|_| &tenants[random.sample(ranks) as usize - 1]).collect();
@@ -296,14 +290,19 @@ impl Sample {
     }
 }
 
-fn write_parquet(
+/// Writes `batches` as a new Snappy Parquet file, unless there are none.
+pub fn write_parquet(
     path: &Path,
-    mut batches: impl Iterator<Item = std::result::Result<RecordBatch, ParquetError>>,
-) -> std::result::Result<(), ParquetError> {
+    mut batches: impl Iterator<Item = Result<RecordBatch>>,
+) -> Result<()> {
+    let failed = |error: ParquetError| ExtentError::io("write", path)(error.into());
     let Some(first) = batches.next().transpose()? else { return Ok(()) };
+    let file = File::create_new(path).map_err(ExtentError::io("create", path))?;
     let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
     let mut writer =
-        ArrowWriter::try_new(File::create_new(path)?, first.schema(), Some(properties))?;
-    std::iter::once(Ok(first)).chain(batches).try_for_each(|batch| writer.write(&batch?))?;
-    writer.close().map(drop)
+        ArrowWriter::try_new(file, first.schema(), Some(properties)).map_err(failed)?;
+    for batch in std::iter::once(Ok(first)).chain(batches) {
+        writer.write(&batch?).map_err(failed)?;
+    }
+    Ok(writer.close().map(drop).map_err(failed)?)
 }

@@ -23,7 +23,7 @@ impl Database {
     /// were loaded into it.
     pub fn verify(&self) -> Result<Verification> {
         self.catalog.check_integrity()?;
-        let snapshot = self.catalog.snapshot()?;
+        let snapshot = self.snapshot()?;
         let (mut extents, mut problems) = (Vec::new(), Vec::new());
         for table in snapshot.tables() {
             let of_table = snapshot.extents(table)?;

@@ -2,24 +2,16 @@
 
 use std::time::Duration;
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use serde_json::json;
 use windrow::{DemoQuery, Measurement, run_demo};
 
 use super::Context;
 use crate::output::{Format, say};
+use crate::scratch;
 
 pub(super) fn demo(context: &Context, rows: u64) -> Result<()> {
-    let folder = tempfile::Builder::new()
-        .prefix("windrow-demo-")
-        .tempdir()
-        .context("cannot make a temporary folder")?;
-    let litter = folder.path().to_owned();
-    ctrlc::set_handler(move || {
-        // The work goes on meanwhile, and may add a file while the folder is being emptied.
-        let _ = (0..10).find(|_| std::fs::remove_dir_all(&litter).is_ok());
-        std::process::exit(130);
-    })?;
+    let folder = scratch::folder(None)?;
     let demo = run_demo(folder.path(), rows, &context.options())?;
 
     let output = context.output();

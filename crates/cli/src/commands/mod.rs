@@ -1,5 +1,6 @@
 //! Each command: a call into the library, and the printing of what it returns.
 
+mod analysis;
 mod demo;
 mod load;
 mod maintenance;
@@ -29,10 +30,11 @@ struct Context {
 
 impl Context {
     fn options(&self) -> Options {
-        let Global { memory, threads, .. } = self.global;
+        let Global { memory, threads, no_history, .. } = self.global;
         Options {
             memory: memory.map(|size| size.0),
             threads,
+            history: !no_history,
             progress: self.bar.clone(),
             ..Options::default()
         }
@@ -71,6 +73,10 @@ pub fn run(Cli { global, command }: Cli) -> Result<()> {
         Command::Query { text, how } => query::query(context, &context.open()?, &text, how),
         Command::Run { file, how } => query::run(context, &file, how),
         Command::Explain { text, how, analyze } => query::explain(context, &text, how, analyze),
+        Command::Advise(args) => analysis::advise(context, &args),
+        Command::Tune(args) => analysis::tune(context, args),
+        Command::Bench(args) => analysis::bench(context, &args),
+        Command::Report(args) => analysis::report(context, &args),
         Command::Verify => maintenance::verify(context),
     }
 }

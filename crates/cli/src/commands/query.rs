@@ -23,8 +23,8 @@ pub(super) fn run(context: &Context, file: &Path, how: How) -> Result<()> {
     let (statements, database, output) =
         (statements(&read_text(file)?), context.open()?, context.output());
     ensure!(
-        output != Format::Parquet || statements.len() == 1,
-        "--output parquet holds one result, so the file must have one query"
+        !output.is_binary() || statements.len() == 1,
+        "this output format holds one result, so the file must have one query"
     );
     for (index, (line, text)) in statements.iter().enumerate() {
         if index > 0 && matches!(output, Format::Table | Format::Csv) {
@@ -42,7 +42,7 @@ pub(super) fn explain(context: &Context, text: &str, how: How, analyze: bool) ->
         Format::Table => say(explanation.to_string().trim_end()),
         Format::Json => say(&serde_json::to_string_pretty(&explanation)?),
         Format::Jsonl => say(&serde_json::to_string(&explanation)?),
-        Format::Csv | Format::Parquet => {
+        Format::Csv | Format::Parquet | Format::Xlsx => {
             bail!("an explanation is not rows; use --output table, json or jsonl")
         }
     }

@@ -1,13 +1,14 @@
-//! Printing rows. Every format streams, so a result may be larger than memory.
+//! Printing rows. Every format but xlsx streams, so a result may be larger than memory.
 
 mod cells;
 mod table;
+mod xlsx;
 
 use std::borrow::Cow;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use cells::Cells;
@@ -15,6 +16,8 @@ use parquet::arrow::ArrowWriter;
 use parquet::basic::{Compression, ZstdLevel};
 use parquet::file::properties::WriterProperties;
 use serde_json::Value as Json;
+use windrow_advisor::Section;
+use xlsx::Book;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -23,6 +26,7 @@ pub enum Format {
     Json,
     Jsonl,
     Parquet,
+    Xlsx,
 }
 
 /// `text` with control characters escaped, so that data cannot drive the terminal.
@@ -42,6 +46,18 @@ pub fn say(text: &str) -> Result<()> {
 }
 
 impl Format {
+    pub fn is_binary(self) -> bool {
+        matches!(self, Self::Parquet | Self::Xlsx)
+    }
+
+    fn stdout(self) -> Result<impl Write + Send> {
+        ensure!(
+            !(self.is_binary() && io::stdout().is_terminal()),
+            "this format is binary; send it to a file with > FILE"
+        );
+        Ok(BufWriter::with_capacity(64 << 10, io::stdout()))
+    }
+
     pub fn print(
         self,
         schema: &SchemaRef,
@@ -50,14 +66,16 @@ impl Format {
         // A query that fails at once prints nothing, not even a header.
         let mut batches = batches.peekable();
         batches.next_if(Result::is_err).transpose()?;
-        let mut out = BufWriter::with_capacity(64 << 10, io::stdout());
+        let mut out = self.stdout()?;
         match self {
             Self::Table => table::write(schema, batches, &mut out)?,
             Self::Csv => write_csv(schema, batches, &mut out)?,
             Self::Json => write_json(batches, ["[", ",\n ", "]\n"], "[]\n", &mut out)?,
             Self::Jsonl => write_json(batches, ["", "\n", "\n"], "", &mut out)?,
-            Self::Parquet if io::stdout().is_terminal() => {
-                bail!("Parquet is binary; send it to a file with > FILE")
+            Self::Xlsx => {
+                let mut book = Book::new();
+                book.add_sheet("Result", schema, batches)?;
+                book.save(&mut out)?;
             }
             Self::Parquet => write_parquet(schema, batches, &mut out)?,
         }
@@ -66,6 +84,31 @@ impl Format {
 
     pub fn print_batch(self, batch: RecordBatch) -> Result<()> {
         self.print(&batch.schema(), [Ok(batch)].into_iter())
+    }
+
+    /// A terminal and a workbook get every section. Other formats have one shape, and get the first.
+    pub fn print_sections(self, sections: &[Section]) -> Result<()> {
+        match (self, sections) {
+            (Self::Xlsx, _) => {
+                let (mut out, mut book) = (self.stdout()?, Book::new());
+                for Section { title, rows } in sections {
+                    book.add_sheet(title, &rows.schema(), [Ok(rows.clone())].into_iter())?;
+                }
+                book.save(&mut out).and_then(|()| Ok(out.flush()?))
+            }
+            (Self::Table, [_, _, ..]) => {
+                let mut filled =
+                    sections.iter().filter(|section| section.rows.num_rows() > 0).enumerate();
+                filled.try_for_each(|(index, Section { title, rows })| {
+                    say(&format!("{}{title}", if index > 0 { "\n" } else { "" }))?;
+                    self.print_batch(rows.clone())
+                })
+            }
+            _ => sections
+                .iter()
+                .take(1)
+                .try_for_each(|section| self.print_batch(section.rows.clone())),
+        }
     }
 
     /// Prints flat JSON objects as rows.

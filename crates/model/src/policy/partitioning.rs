@@ -56,6 +56,10 @@ pub struct PartitioningPolicy {
 }
 
 impl HashPolicy {
+    pub fn new(column: &str, count: u32, mode: AssignmentMode) -> Self {
+        Self { column: column.to_owned(), count, seed: 1, mode }
+    }
+
     fn read(column: &str, key: &Fields) -> Result<Self, PolicyError> {
         let known = ["Function", "MaxPartitionCount", "Seed", "PartitionAssignmentMode"];
         let properties = key.object("Properties", &known)?;
@@ -155,6 +159,18 @@ impl RangePolicy {
 }
 
 impl PartitioningPolicy {
+    /// A policy with these keys, of which there must be at least one, for all rows.
+    pub fn new(hash: Option<HashPolicy>, range: Option<RangePolicy>) -> Self {
+        Self {
+            hash,
+            range,
+            effective: None,
+            min_rows_per_operation: 0,
+            max_rows_per_operation: 0,
+            max_original_size_per_operation: 0,
+        }
+    }
+
     pub(super) fn read(root: &Fields) -> Result<Self, PolicyError> {
         let target = |name| root.integer(name, 0..=u64::MAX).or(0);
         let mut policy = Self {

@@ -24,7 +24,7 @@ use windrow_kql::{Pipeline, Problem, Source, Span};
 use windrow_model::{Schema, Timestamp};
 
 use crate::QueryError;
-use crate::provider::{ExtentTable, QueryScope};
+use crate::provider::QueryScope;
 
 type Result<T> = std::result::Result<T, LowerError>;
 
@@ -69,9 +69,10 @@ pub(crate) fn lower(
     now: Timestamp,
 ) -> Result<LogicalPlan> {
     let Source::Table(name) = &pipeline.source;
-    let table = scope.snapshot.table(&name.text).map_err(|unknown| wrong(name.span, unknown))?;
-    let source = provider_as_source(Arc::new(ExtentTable::new(scope.clone(), table.clone())));
+    let table = scope.table(&name.text).map_err(|unknown| wrong(name.span, unknown))?;
+    let columns = table.table.schema.clone();
+    let source = provider_as_source(Arc::new(table));
     let plan = LogicalPlanBuilder::scan(TableReference::bare(name.text.as_str()), source, None)?;
-    let rows = Relation { plan, columns: table.schema.clone(), now, projections: 0 };
+    let rows = Relation { plan, columns, now, projections: 0 };
     Ok(pipeline.operators.iter().try_fold(rows, Relation::apply)?.plan.build()?)
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 pub(crate) use pages::{matching_rows, pages_size};
 pub(crate) use predicate::{Predicate, Test};
 use windrow_catalog::{CatalogError, Snapshot};
-use windrow_model::{ColumnStats, ExtentMeta, RangeValue, Table, Totals, Value};
+use windrow_model::{ColumnStats, ExtentMeta, KeyDefinition, RangeValue, Table, Totals, Value};
 
 /// The extents that a scan has to open.
 pub(crate) struct Pruned {
@@ -21,12 +21,13 @@ pub(crate) struct Pruned {
 
 /// Each extent is judged by the key definition that it was built under, whatever the policy is now.
 pub(crate) fn prune(
-    snapshot: &Snapshot,
+    snapshot: Option<&Snapshot>,
     table: &Table,
     predicate: Predicate,
 ) -> Result<Pruned, CatalogError> {
+    let picked = |definition: &KeyDefinition| predicate.partitions(definition.hash.as_ref()?);
     let mut extents =
-        snapshot.extents_in(table, |definition| predicate.partitions(definition.hash.as_ref()?))?;
+        snapshot.map_or(Ok(Vec::new()), |snapshot| snapshot.extents_in(table, picked))?;
     let after_hash = Totals::of(&extents);
     extents.retain(|extent| range_may_match(&predicate, extent));
     let after_range = Totals::of(&extents);

@@ -114,6 +114,19 @@ impl Predicate {
         !self.may_match(&|name, _| name != column)
     }
 
+    /// A number that no matching row's value of `column` is below.
+    pub(crate) fn least(&self, column: &str) -> Option<i128> {
+        let exact =
+            |value: &Value| if let Value::Exact(number) = value { Some(*number) } else { None };
+        match self {
+            Self::All(parts) => parts.iter().filter_map(|part| part.least(column)).max(),
+            Self::Any(parts) => parts.iter().map(|part| part.least(column)).min().flatten(),
+            Self::Column(name, Test::Above { limit, .. }) if name == column => exact(limit),
+            Self::Column(name, Test::OneOf(values)) if name == column => exact(values.first()?),
+            Self::Column(..) | Self::Unusable(_) => None,
+        }
+    }
+
     /// Why no metadata can ever rule a row out, if that is so.
     pub(crate) fn why_unusable(&self) -> Option<&'static str> {
         match self {

@@ -17,11 +17,15 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties,
 };
+use itertools::Itertools;
 
 use super::aggregate::Aggregation;
-use super::morsel::batch;
-use super::text::decoded;
+use super::morsel::{Columns, batch};
+use super::text::{decoded, detached};
 use super::{Morsel, Scan, deal};
+
+/// DataFusion's own batch size, which its operators and their memory accounting are made for.
+const BATCH_ROWS: usize = 8192;
 
 #[derive(Clone)]
 pub(crate) struct ScanExec {
@@ -76,10 +80,21 @@ fn properties(schema: SchemaRef, partitions: usize) -> Arc<PlanProperties> {
     Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative))
 }
 
-fn rows(scan: &Scan, morsel: &Morsel) -> Result<Option<RecordBatch>> {
-    let Some(columns) = scan.read(morsel)? else { return Ok(None) };
-    let arrays = columns.arrays.iter().map(decoded).collect::<std::result::Result<_, _>>()?;
-    batch(&scan.schema, arrays, columns.rows).map(Some)
+/// The morsel's matching rows, in batches that share only dictionaries, because an operator that
+/// holds a batch is charged for every buffer that it touches.
+fn rows(scan: Arc<Scan>, morsel: &Morsel) -> impl Iterator<Item = Result<RecordBatch>> + use<> {
+    let read = scan.read(morsel).transpose();
+    let batches = read.into_iter().map_ok(move |Columns { arrays, rows }| {
+        let schema = scan.schema.clone();
+        (0..rows).step_by(BATCH_ROWS).map(move |start| {
+            let length = BATCH_ROWS.min(rows - start);
+            let part = |array| {
+                if length == rows { decoded(array) } else { detached(array, start, length) }
+            };
+            batch(&schema, arrays.iter().map(part).try_collect()?, length)
+        })
+    });
+    batches.flatten_ok().map(Result::flatten)
 }
 
 impl ExecutionPlan for ScanExec {
@@ -123,10 +138,7 @@ impl ExecutionPlan for ScanExec {
         let batches: Box<dyn Iterator<Item = Result<RecordBatch>> + Send> = match &self.work {
             Work::Rows(shares) => {
                 let share = shares[partition].clone();
-                Box::new(
-                    (0..share.len())
-                        .filter_map(move |index| rows(&scan, &share[index]).transpose()),
-                )
+                Box::new((0..share.len()).flat_map(move |index| rows(scan.clone(), &share[index])))
             }
             Work::Groups(aggregation, shares) => {
                 let (aggregation, share) = (aggregation.clone(), shares[partition].clone());

@@ -41,8 +41,7 @@ impl Scan {
         if self.projection.is_empty() && self.filters.is_empty() {
             return Ok(Some(Columns { arrays: Vec::new(), rows: morsel.rows.len() }));
         }
-        let scope = &self.table.scope;
-        let file = scope.files.open(scope.snapshot.root(), &morsel.extent).map_err(external)?;
+        let file = self.table.scope.open(&morsel.extent)?;
         let selection =
             Selection::new(matching_rows(&self.pruned.predicate, &file, morsel.run, &morsel.rows));
         let mut reader =

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayRef, AsArray, DictionaryArray, Int32Array, StringArray, StringViewArray,
+    UInt32Array,
 };
 use arrow::compute::{cast, concat, take};
 use arrow::datatypes::{DataType, Int32Type};
@@ -49,4 +50,15 @@ pub(super) fn decoded(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
     } else {
         take(&cast(coded.values(), &DataType::Utf8View)?, coded.keys(), None)
     }
+}
+
+/// Some rows of a column, [`decoded`], in buffers of their own but for a dictionary.
+pub(super) fn detached(
+    array: &ArrayRef,
+    start: usize,
+    length: usize,
+) -> Result<ArrayRef, ArrowError> {
+    let rows = UInt32Array::from_iter_values(start as u32..(start + length) as u32);
+    let taken = take(array, &rows, None)?;
+    taken.as_string_view_opt().map_or_else(|| decoded(&taken), |text| Ok(Arc::new(text.gc())))
 }

@@ -29,7 +29,7 @@ fn table() -> RecordBatch {
 fn check(scratch: &Scratch, language: Language, cases: &str) {
     for (line, case) in statements(cases) {
         let lines: Vec<&str> = case.lines().filter(|line| !line.starts_with("//")).collect();
-        let query = Query { text: lines[0], language, prune: true };
+        let query = Query { language, ..Query::kql(lines[0]) };
         match (scratch.database.query(query), lines[1].strip_prefix("error: ")) {
             (Err(error), Some(expected)) => {
                 assert!(error.to_string().contains(expected), "line {line}: {error}")

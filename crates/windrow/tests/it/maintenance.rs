@@ -214,6 +214,11 @@ fn a_small_memory_limit_changes_the_passes_and_not_the_rows() {
         scratch.kql("T | summarize count() by text | summarize count(), max(count_)"),
         ["50000|1"]
     );
+    let sorted = scratch.kql("T | sort by text | project k, text");
+    assert!(
+        sorted.len() == 50_000 && sorted[0].starts_with("33|"),
+        "a sort larger than memory spills"
+    );
     assert_eq!(scratch.kql("T | where k == 7 | top 1 by text"), [format!("7|{:0500}", 49_973)]);
     scratch.verify();
 }

@@ -1,12 +1,16 @@
 //! The command line, and its help.
 
+mod analysis;
+
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use bytesize::ByteSize;
+use clap::builder::FalseyValueParser;
 use clap::{ArgGroup, Args, Parser, Subcommand};
 use windrow::{PolicyKind, Sample};
 
+pub use self::analysis::{Advise, Bench, Page, Queries, Report, Tune};
 use crate::output::Format;
 
 /// Partitions telemetry into Parquet extents under a Kusto policy, and queries it with pruning.
@@ -46,6 +50,9 @@ pub struct Global {
     /// Threads to use [default: one for each core]
     #[arg(long, global = true, value_name = "N")]
     pub threads: Option<NonZeroUsize>,
+    /// Do not record queries for `advise` and `report`
+    #[arg(long, global = true, env = "WINDROW_NO_HISTORY", value_parser = FalseyValueParser::new())]
+    pub no_history: bool,
     /// How to print results
     #[arg(long, global = true, value_enum, default_value_t = Format::Table, value_name = "FORMAT")]
     pub output: Format,
@@ -136,6 +143,27 @@ Examples:
         #[arg(long)]
         analyze: bool,
     },
+    /// Judge each column of a table, or of files, as a partition key
+    #[command(after_help = "\
+Examples:
+  windrow advise data/ --queries queries.kql --write-policy policy.json
+  windrow advise events --html advice.html")]
+    Advise(Advise),
+    /// Build and time a copy of a table at several partition counts
+    #[command(
+        after_help = "Example:\n  windrow tune events --key TenantId --queries queries.kql --counts 16,128,1024 --nodes 8"
+    )]
+    Tune(Tune),
+    /// Measure what pruning gains, on a table or on generated telemetry
+    #[command(
+        after_help = "Examples:\n  windrow bench\n  windrow bench events --queries queries.kql --html bench.html"
+    )]
+    Bench(Bench),
+    /// Show a table's skew, heaviest keys, hot partitions and fan-out queries
+    #[command(
+        after_help = "Examples:\n  windrow report events --html report.html\n  windrow report events --output xlsx > report.xlsx"
+    )]
+    Report(Report),
     /// Check every extent against the catalog: checksums, bounds, order and partition
     #[command(after_help = "Example:\n  windrow verify --db /backups/windrow-data")]
     Verify,

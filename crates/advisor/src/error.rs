@@ -1,0 +1,38 @@
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum AdvisorError {
+    #[error(transparent)]
+    Windrow(windrow::Error),
+    #[error("the query from line {line}: {cause}")]
+    Query { line: usize, cause: Box<windrow::Error> },
+    #[error(
+        "there are no queries that read {0}; put some in a file, with blank lines between, and give it to --queries"
+    )]
+    NoQueries(String),
+    #[error("{0} has no rows; load some first")]
+    NoRows(String),
+    #[error("{setting} must be {valid}")]
+    Setting { setting: &'static str, valid: &'static str },
+    #[error(
+        "`{query}` gives another answer {layout}; unless it depends on the time or on chance, please report this bug"
+    )]
+    AnswersDiffer { query: String, layout: String },
+    #[error("cannot draw a chart: {0}")]
+    Chart(String),
+}
+
+impl<E: Into<windrow::Error>> From<E> for AdvisorError {
+    fn from(error: E) -> Self {
+        Self::Windrow(error.into())
+    }
+}
+
+impl AdvisorError {
+    pub(crate) fn unless(
+        is_valid: bool,
+        setting: &'static str,
+        valid: &'static str,
+    ) -> Result<(), Self> {
+        if is_valid { Ok(()) } else { Err(Self::Setting { setting, valid }) }
+    }
+}

@@ -1,0 +1,72 @@
+//! The record of recent queries, from which advice and reports learn the workload.
+//!
+//! It is a file of JSON lines and no part of the catalog, because a commit would cost more than a
+//! keyed query does. A record is one unsynced append, which processes may do at the same time. Losing
+//! records harms nothing, so a failure to write is ignored, as on a read-only database.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use windrow_query::{Cost, ScanCost};
+
+use crate::{Database, Language, Query, Timestamp};
+
+/// When the file passes this size it replaces the one before it, so there are at most two.
+const FILE_BYTES: u64 = 4 << 20;
+/// A longer query is not recorded.
+const MOST_TEXT_BYTES: usize = 16 << 10;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct QueryRecord {
+    /// When the query started, in microseconds since 1970.
+    pub started: i64,
+    pub is_sql: bool,
+    pub text: String,
+    pub milliseconds: f64,
+    pub scans: Vec<ScanCost>,
+}
+
+fn files(database: &Database) -> [PathBuf; 2] {
+    ["history.older.jsonl", "history.jsonl"].map(|name| database.catalog.root().join(name))
+}
+
+/// What to do with the cost of `query`, if it is to be recorded.
+pub(crate) fn recorder(
+    database: &Database,
+    query: Query,
+    now: Timestamp,
+) -> Option<impl FnOnce(Cost) + use<>> {
+    let text =
+        (query.prune && query.text.len() <= MOST_TEXT_BYTES).then(|| query.text.to_owned())?;
+    let (is_sql, [older, current]) = (query.language == Language::Sql, files(database));
+    Some(move |Cost { time, scans }| {
+        let record = QueryRecord {
+            started: now.micros(),
+            is_sql,
+            text,
+            milliseconds: time.as_secs_f64() * 1e3,
+            scans,
+        };
+        let append = || {
+            let mut line = serde_json::to_vec(&record)?;
+            line.push(b'\n');
+            let mut file = File::options().append(true).create(true).open(&current)?;
+            file.write_all(&line)?;
+            if file.metadata()?.len() > FILE_BYTES { fs::rename(&current, &older) } else { Ok(()) }
+        };
+        let _: std::io::Result<()> = append();
+    })
+}
+
+impl Database {
+    /// The recorded queries that read `table`, oldest first.
+    pub fn history(&self, table: &str) -> Vec<QueryRecord> {
+        let contents = files(self).map(|path| fs::read(path).unwrap_or_default());
+        // A crash may have cut a line short.
+        let lines = contents.iter().flat_map(|bytes| bytes.split(|byte| *byte == b'\n'));
+        let records = lines.filter_map(|line| serde_json::from_slice::<QueryRecord>(line).ok());
+        records.filter(|record| record.scans.iter().any(|scan| scan.table == table)).collect()
+    }
+}
