@@ -156,7 +156,9 @@ def check_advice(checks: Checks, program: Path, data: Path, scratch: Path) -> No
 
 def check_workbook(checks: Checks, program: Path, scratch: Path) -> None:
     windrow = Windrow(program, scratch / "hash")
-    values = "'=1+1', '007', 1.5, 9007199254740993, true, datetime(2024-01-31 10:20:30.5), long(null)"
+    values = (
+        "'=1+1', '007', 1.5, 9007199254740993, true, datetime(2024-01-31 10:20:30.5), long(null)"
+    )
     book = windrow.run("--output", "xlsx", "query", f"flights | take 1 | project {values}")
     cells = openpyxl.load_workbook(io.BytesIO(book))["Result"][2]
     when = datetime(2024, 1, 31, 10, 20, 30, 500_000)

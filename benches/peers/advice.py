@@ -24,7 +24,9 @@ def count_exactly(files: str, columns: list[str]) -> Counts:
 
 def advice(races: Races) -> None:
     race = races(BY_TENANT)
-    command = race.bench.windrow(race.bench.fresh("advice"), "--output", "json", "advise", race.files)
+    command = race.bench.windrow(
+        race.bench.fresh("advice"), "--output", "json", "advise", race.files
+    )
     ours, theirs, worst = [], [], 0.0
     for _ in range(race.bench.runs):
         finished = run(command)
@@ -35,13 +37,18 @@ def advice(races: Races) -> None:
         ours.append(finished.seconds)
         for name, (distinct, largest) in exact.items():
             worst = max(worst, abs(rows[name]["Distinct"] / distinct - 1))
-            check(f"top share of {name}", abs(rows[name]["LargestKeyShare"] - largest) < 0.001, True)
+            check(
+                f"top share of {name}", abs(rows[name]["LargestKeyShare"] - largest) < 0.001, True
+            )
     check("distinct counts within 2%", worst <= 0.02, True)
     mine, peer = median(ours), median(theirs)
     row = [f"{mine:.2f}", f"{peer:.2f}", f"{peer / mine:.2f}x", f"{worst:.2%}"]
     print_table("`advise`", ["Windrow, s", "DuckDB, s", "Ratio", "Worst distinct count"], [row])
 
-    database, texts = race.result(ONE_STEP), [Windrow.text(CASES[0], t) for t in sample_tenants(race)]
+    database, texts = (
+        race.result(ONE_STEP),
+        [Windrow.text(CASES[0], t) for t in sample_tenants(race)],
+    )
     engines = [Windrow(race.bench, database), Windrow(race.bench, database, "--no-history")]
     times: list[list[float]] = [[], []]
     for _ in range(50):
@@ -50,5 +57,9 @@ def advice(races: Races) -> None:
     for engine in engines:
         engine.process.communicate()
     recorded, not_recorded = map(median, times)
-    row = [f"{recorded * 1e3:.3f}", f"{not_recorded * 1e3:.3f}", f"{recorded / not_recorded - 1:+.1%}"]
+    row = [
+        f"{recorded * 1e3:.3f}",
+        f"{not_recorded * 1e3:.3f}",
+        f"{recorded / not_recorded - 1:+.1%}",
+    ]
     print_table(CASES[0].title, ["With history, ms", "Without, ms", "Cost"], [row])

@@ -15,6 +15,7 @@ from writers import CLICKHOUSE, CLICKHOUSE_PARTS, DUCKDB_NATIVE, WRITERS, clickh
 ONE_STEP, THREE_STEPS = "Windrow", "Windrow in three steps"
 BY_TENANT, BY_DEVICE = Shape("TenantId"), Shape("DeviceId")
 SORTERS = [name for name, writer in WRITERS.items() if writer.sorts]
+WHOLE_SORTERS = [name for name in SORTERS if name != CLICKHOUSE_PARTS]
 OTHERS = [name for name, writer in WRITERS.items() if not writer.sorts]
 SAME_LAYOUT = [name for name in SORTERS if WRITERS[name].partitions]
 
@@ -109,13 +110,14 @@ def reference_races(bench: Bench) -> Races:
 
 def layout(races: Races) -> None:
     race = races(BY_TENANT)
-    sorter, other = race.fastest(SORTERS), race.fastest(OTHERS)
+    sorter, whole, other = (race.fastest(names) for names in (SORTERS, WHOLE_SORTERS, OTHERS))
     race.take_turns(ONE_STEP, sorter, other, THREE_STEPS)
     plain = races(Shape(None))
     rewriter = plain.fastest([name for name in OTHERS if name.startswith("Polars")])
     rows = [
         race.row("`ingest --partition`, against peers that sort", ONE_STEP, sorter),
-        race.row("The same, against peers that do not", ONE_STEP, other),
+        race.row("The same, against those that leave each key in one sorted run", ONE_STEP, whole),
+        race.row("The same, against peers that do not sort", ONE_STEP, other),
         race.row("`ingest`, `partition` and `merge` in turn", THREE_STEPS, sorter),
         plain.row("`ingest` alone, against a plain rewrite", ONE_STEP, rewriter),
     ]
@@ -130,22 +132,21 @@ def layout(races: Races) -> None:
 
 
 def shapes(races: Races) -> None:
-    def row(work: str, shape: Shape) -> list[str]:
+    def rows(work: str, shape: Shape) -> list[list[str]]:
         race = races(shape)
         # A sorted table has no partitions, so only its key matters.
-        tables = races(Shape(shape.key))
-        table = tables.fastest(set(SORTERS) - set(SAME_LAYOUT))
-        peer = race.fastest(SAME_LAYOUT)
-        return race.row(
-            work, ONE_STEP, table if tables.seconds(table) < race.seconds(peer) else peer
-        )
+        table = races(Shape(shape.key)).fastest(set(SORTERS) - set(SAME_LAYOUT))
+        return [
+            race.row(f"{work}, against the same layout", ONE_STEP, race.fastest(SAME_LAYOUT)),
+            race.row("The same, against sorted tables without partitions", ONE_STEP, table),
+        ]
 
-    rows = [
-        row("By DeviceId", BY_DEVICE),
-        row("Into 2,048 partitions", Shape("TenantId", 2048)),
-        row("By TenantId and day", Shape("TenantId", by_day=True)),
+    table = [
+        *rows("By DeviceId", BY_DEVICE),
+        *rows("Into 2,048 partitions", Shape("TenantId", 2048)),
+        *rows("By TenantId and day", Shape("TenantId", by_day=True)),
     ]
-    print_table("Other layouts, against peers that sort", HEADER, rows)
+    print_table("Other layouts", HEADER, table)
 
 
 def other_data(bench: Bench, flights: Path | None) -> None:

@@ -1,13 +1,18 @@
+use datafusion::common::SchemaError;
 use datafusion::error::DataFusionError;
+use itertools::Itertools;
 use windrow_catalog::CatalogError;
 use windrow_kql::KqlError;
+use windrow_model::text::suggest;
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum QueryError {
     #[error(transparent)]
     Kql(#[from] KqlError),
-    #[error("SQL is read-only here; load rows with `windrow ingest`")]
+    #[error(
+        "SQL is read-only here, and only queries run; see `windrow ingest` and `windrow explain`"
+    )]
     ReadOnly,
     #[error(
         "the query needs more memory than it may use; raise --memory, or narrow the query ({0})"
@@ -26,6 +31,18 @@ fn describe(error: &DataFusionError) -> String {
         // Our own errors, on their way back out of a plan.
         DataFusionError::External(cause) => cause.to_string(),
         DataFusionError::Plan(message) | DataFusionError::Execution(message) => message.clone(),
+        DataFusionError::SQL(cause, _) => cause.to_string(),
+        DataFusionError::SchemaError(cause, _) => match &**cause {
+            SchemaError::FieldNotFound { field, valid_fields } => {
+                let names = valid_fields.iter().map(|valid| valid.name.as_str()).unique();
+                format!(
+                    "there is no column `{}`; {}",
+                    field.flat_name(),
+                    suggest(&field.name, "columns", names)
+                )
+            }
+            other => other.to_string(),
+        },
         other => other.to_string(),
     }
 }
