@@ -11,8 +11,6 @@ pub enum AdvisorError {
     NoQueries(String),
     #[error("{0} has no rows; load some first")]
     NoRows(String),
-    #[error("{setting} must be {valid}")]
-    Setting { setting: &'static str, valid: &'static str },
     #[error(
         "`{query}` gives another answer {layout}; unless it depends on the time or on chance, please report this bug"
     )]
@@ -24,15 +22,5 @@ pub enum AdvisorError {
 impl<E: Into<windrow::Error>> From<E> for AdvisorError {
     fn from(error: E) -> Self {
         Self::Windrow(error.into())
-    }
-}
-
-impl AdvisorError {
-    pub(crate) fn unless(
-        is_valid: bool,
-        setting: &'static str,
-        valid: &'static str,
-    ) -> Result<(), Self> {
-        if is_valid { Ok(()) } else { Err(Self::Setting { setting, valid }) }
     }
 }

@@ -114,6 +114,15 @@ impl Snapshot {
         self.extents_in(table, |_| None)
     }
 
+    /// The extents that the partitioner still has to rewrite, found without reading the others.
+    pub fn backlog(&self, table: &Table) -> Result<Vec<Arc<ExtentMeta>>> {
+        let Some(current) = table.definition() else { return Ok(Vec::new()) };
+        let mut extents =
+            self.extents_in(table, |definition| (*definition == **current).then(BTreeSet::new))?;
+        extents.retain(|extent| table.awaits_partitioner(extent));
+        Ok(extents)
+    }
+
     /// The extents of `table` that are not homogeneous, and the homogeneous ones in the hash
     /// partitions that `partitions` picks for their key definition (`None` picks all). An index
     /// finds them, so the cost does not grow with the extents left out.

@@ -19,8 +19,7 @@ const SAMPLE_EXTENTS: usize = 1024;
 /// partitions and the column bounds give the ranges.
 pub fn forecast(snapshot: &Snapshot, table: &Table) -> Result<Option<Forecast>> {
     let Some(definition) = table.definition() else { return Ok(None) };
-    let mut waiting = snapshot.extents(table)?;
-    waiting.retain(|extent| table.awaits_partitioner(extent));
+    let waiting = snapshot.backlog(table)?;
     let backlog = Totals::of(&waiting);
 
     let step = (backlog.rows.div_ceil(SAMPLE_ROWS) as usize)

@@ -43,7 +43,7 @@ pub fn partition(
         let mut round = Vec::new();
         for table in snapshot.select_tables(table)? {
             let room = |extent: &ExtentMeta| pass_share(table, extent, resources.memory);
-            let operations = plan_operations(table, &snapshot.extents(table)?, room);
+            let operations = plan_operations(table, &snapshot.backlog(table)?, room);
             let backlog: u64 = operations.iter().map(|sources| Totals::of(sources).rows).sum();
             round.extend(operations.into_iter().next().map(|sources| (backlog, table, sources)));
         }

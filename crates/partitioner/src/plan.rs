@@ -8,18 +8,16 @@ use windrow_model::{ExtentMeta, Table, group_by_age};
 /// Each source is mapped into memory, and a process may have only about 65,000 mappings.
 const MOST_SOURCES: usize = 8192;
 
-/// Divides the extents of `table` that await the partitioner into the sources of separate
+/// Divides the `backlog` of `table` into the sources of separate
 /// operations, newest first. Without a target in the policy, an operation takes as much as the
 /// kernel can lay out in one pass, of which `room` is the share that one extent uses up: then each
 /// partition gets as few extents as possible, and merging has the least to do.
 pub fn plan_operations(
     table: &Table,
-    extents: &[Arc<ExtentMeta>],
+    backlog: &[Arc<ExtentMeta>],
     room: impl Fn(&ExtentMeta) -> f64,
 ) -> Vec<Vec<Arc<ExtentMeta>>> {
     let Some(policy) = table.partitioning() else { return Vec::new() };
-    let waiting: Vec<_> =
-        extents.iter().filter(|extent| table.awaits_partitioner(extent)).cloned().collect();
     // An overridden creation time comes from the rows. Only outliers inherit one: their load time.
     let age = |extent: &ExtentMeta| {
         if table.overrides_creation_time() { extent.lineage.loaded } else { extent.lineage.created }
@@ -27,7 +25,7 @@ pub fn plan_operations(
     let within = |amount: u64, target: u64| target == 0 || amount <= target;
 
     let mut operations: Vec<Vec<Arc<ExtentMeta>>> = Vec::new();
-    for group in group_by_age(&waiting, table.merge.max_range(), age) {
+    for group in group_by_age(backlog, table.merge.max_range(), age) {
         let first = operations.len();
         let (mut rows, mut size, mut used) = (0, 0, 0.0);
         for extent in group {

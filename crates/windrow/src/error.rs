@@ -29,11 +29,8 @@ pub enum Error {
 }
 
 impl Error {
-    pub(crate) fn unless(
-        is_valid: bool,
-        setting: &'static str,
-        valid: &'static str,
-    ) -> Result<(), Self> {
+    /// Refuses a `setting` that is not valid.
+    pub fn unless(is_valid: bool, setting: &'static str, valid: &'static str) -> Result<(), Self> {
         if is_valid { Ok(()) } else { Err(Self::Setting { setting, valid }) }
     }
 }

@@ -69,8 +69,12 @@ pub fn tune(
 ) -> Result<Findings> {
     let counts: Vec<u32> = options.counts.iter().copied().sorted().dedup().collect();
     let are_valid = !counts.is_empty() && counts.iter().all(|count| (2..=2048).contains(count));
-    AdvisorError::unless(are_valid, "--counts", "partition counts from 2 to 2048, such as 16,128")?;
-    AdvisorError::unless((1..=10_000).contains(&options.nodes), "--nodes", "from 1 to 10000")?;
+    windrow::Error::unless(
+        are_valid,
+        "--counts",
+        "partition counts from 2 to 2048, such as 16,128",
+    )?;
+    windrow::Error::unless((1..=10_000).contains(&options.nodes), "--nodes", "from 1 to 10000")?;
     let current = database.snapshot()?.table(table)?.clone();
     // A wrong key or query fails here, before any copying.
     Table::clone(&current).set_policy(Policy::Partitioning(policy_for(

@@ -151,6 +151,7 @@ impl Pass {
     fn add(&mut self, segment: Segment) {
         self.rows += segment.rows.len();
         self.blocks += segment.block_sizes().count();
+        assert!(self.blocks <= MAX_BLOCKS, "the merge planner limits the runs of a rebuild");
         self.sizes.iter_mut().zip(&segment.sizes).for_each(|(total, size)| *total += size);
         self.segments.push(segment);
     }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use parquet::file::metadata::{PageIndexPolicy, ParquetMetaDataReader};
+use parquet::file::metadata::{PageIndexPolicy, ParquetMetaDataOptions, ParquetMetaDataReader};
 use parquet::file::page_index::column_index::ColumnIndexMetaData;
 use windrow_model::{Column, ColumnStats, ColumnType, ExtentMeta, Value};
 
@@ -37,6 +37,10 @@ impl ExtentFile {
         let bytes = CheckedFile::open(&path, meta)?;
         let footer = ParquetMetaDataReader::new()
             .with_page_index_policy(PageIndexPolicy::Optional)
+            // In full, so that a join passes on which chunks mix codes with plain values.
+            .with_metadata_options(Some(
+                ParquetMetaDataOptions::new().with_encoding_stats_as_mask(false),
+            ))
             .parse_and_finish(&bytes)
             .map_err(|error| ExtentError::damaged(&path, error))?;
         let fields = file_columns(&meta.schema).iter().map(Column::field).collect();

@@ -13,7 +13,7 @@ use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
     ParquetRecordBatchReaderBuilder, RowSelection, RowSelectionPolicy,
 };
-use parquet::basic::{Compression, Encoding, Type as Physical};
+use parquet::basic::{Compression, Encoding, PageType, Type as Physical};
 use parquet::column::page::Page;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
@@ -135,8 +135,15 @@ impl ParquetSource {
     fn is_coded(&self, group: usize, column: &str) -> bool {
         let coded =
             |encoding| matches!(encoding, Encoding::RLE_DICTIONARY | Encoding::PLAIN_DICTIONARY);
-        matches!(self.chunks(group, column), [chunk] if chunk.encodings().any(coded)
-            && chunk.page_encoding_stats_mask().is_none_or(|pages| pages.encodings().all(coded)))
+        let all_coded = |chunk: &ColumnChunkMetaData| match chunk.page_encoding_stats() {
+            Some(pages) => pages
+                .iter()
+                .all(|of| of.page_type == PageType::DICTIONARY_PAGE || coded(of.encoding)),
+            None => {
+                chunk.page_encoding_stats_mask().is_none_or(|pages| pages.encodings().all(coded))
+            }
+        };
+        matches!(self.chunks(group, column), [chunk] if chunk.encodings().any(coded) && all_coded(chunk))
     }
 
     /// Whether a column is text in Snappy pages that an extent can take as they are. Compressing text

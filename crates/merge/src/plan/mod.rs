@@ -15,6 +15,8 @@ use windrow_model::{ExtentMeta, Partition, RangeValue, Table, Timespan, Timestam
 
 /// Parquet allows 32,767 row groups, and a query plans each run apart long before that.
 const MOST_RUNS: u64 = 1024;
+/// A rebuild holds each run as one block at least, and can tell 65,536 blocks apart.
+const MOST_REBUILT_RUNS: u64 = 16 * MOST_RUNS;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum MergeKind {
@@ -82,10 +84,11 @@ fn plan_group(
 
     if merge.allow_rebuild {
         let rows: Cap = (|extent| extent.rows, sharding.max_rows);
+        let runs: Cap = (|extent| extent.runs.len() as u64, MOST_REBUILT_RUNS);
         let original: Cap = (ExtentMeta::original_size, mebibytes(sharding.max_original_size_mb));
         add(
             MergeKind::Rebuild,
-            take_tiers(&mut group, &[count, size, rows, original, (rebuild_memory, memory)]),
+            take_tiers(&mut group, &[count, size, rows, original, runs, (rebuild_memory, memory)]),
         );
     }
     while merge.allow_merge && group.len() > 1 {

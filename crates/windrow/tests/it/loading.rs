@@ -111,6 +111,15 @@ fn text_pages_that_are_copied_read_as_those_that_are_encoded() {
             ["1970-01-01T00:00:00.000001Z|0269999"]
         );
         assert_eq!(scratch.count("s == ''"), 40_230);
+
+        scratch.ingest(&path, &IngestOptions { again: true, ..Default::default() }).unwrap();
+        scratch.set_policy(PolicyKind::Merge, &json!({"AllowRebuild": false}));
+        scratch.database.merge(None).unwrap();
+        let joined = ExtentFile::open(&scratch.root(), &scratch.extents()[0]).unwrap();
+        let pages = |file: &ExtentFile, run| {
+            file.source.metadata().row_group(run).column(1).page_encoding_stats().cloned()
+        };
+        assert!(pages(&file, 0).is_some() && pages(&file, 0) == pages(&joined, 1));
         scratch.verify();
     }
 }
