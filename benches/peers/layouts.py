@@ -46,6 +46,15 @@ def check_rows(name: str, files: Path, out: Path) -> None:
         check(name, duckdb.execute(f"{summary_sql(files)} FROM {written}").fetchall(), expected)
 
 
+def stored_bytes(name: str, out: Path) -> int:
+    if name not in (CLICKHOUSE, CLICKHOUSE_PARTS):
+        return size_of(out)
+    # Its folder also has the parts that merging has replaced.
+    sql = f"SELECT sum(bytes_on_disk) FROM system.parts WHERE active AND table = '{TABLE}'"
+    with clickhouse_session(out) as session:
+        return int(str(session.query(sql, "CSV")))
+
+
 @dataclass
 class Race:
     """The loads of one input into one shape. What the last load left stays on disk."""
@@ -123,7 +132,7 @@ def layout(races: Races) -> None:
     ]
     print_table("Laying out 128 partitions by TenantId", HEADER, rows)
 
-    sizes = {name: size_of(race.result(name)) for name in [ONE_STEP, *WRITERS]}
+    sizes = {name: stored_bytes(name, race.result(name)) for name in [ONE_STEP, *WRITERS]}
     rows = [
         [name, f"{race.seconds(name):.2f}", f"{size / 1e6:.0f}", f"{sizes[ONE_STEP] / size:.2f}x"]
         for name, size in sizes.items()

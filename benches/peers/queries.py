@@ -15,6 +15,7 @@ from typing import Any
 
 import duckdb
 import duckdb_cli
+import pyarrow.ipc
 from harness import TABLE, Bench, Shape, check, print_table, progress, run
 from layouts import BY_DEVICE, BY_TENANT, ONE_STEP, Race, Races
 from writers import CLICKHOUSE, DUCKDB_NATIVE, DUCKDB_PARQUET, DUCKDB_SMALL, clickhouse_session
@@ -146,7 +147,8 @@ def clickhouse_peer(folder: Path, sessions: list[Any]) -> Peer:
         session = clickhouse_session(folder)
         sessions.append(session)
         session.query("SET output_format_arrow_compression_method = 'none'")
-        return lambda sql: session.query(sql, "ArrowTable")
+        # chdb's own "ArrowTable" gives a table whose large buffers it then frees.
+        return lambda sql: pyarrow.ipc.open_file(session.query(sql, "Arrow").bytes()).read_all()
 
     return Peer(
         connect, lambda case, tenant: case.clickhouse.format(tenant=f"TenantId = '{tenant}'")
