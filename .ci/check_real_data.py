@@ -136,7 +136,7 @@ def check_flights(checks: Checks, program: Path, flights: Path, scratch: Path) -
 def check_advice(checks: Checks, program: Path, data: Path, scratch: Path) -> None:
     windrow = Windrow(program, scratch / "advice")
     good_keys = {
-        "flights.parquet": {"tailnum"},
+        "flights.parquet": {"tailnum", "dest"},
         "web-access.csv": {"client_ip", "path"},
         "zeek-dns.json.gz": {"uid"},
         "earthquakes.csv": set(),
