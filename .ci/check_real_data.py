@@ -138,7 +138,7 @@ def check_advice(checks: Checks, program: Path, data: Path, scratch: Path) -> No
     good_keys = {
         "flights.parquet": {"tailnum", "dest"},
         "web-access.csv": {"client_ip", "path"},
-        "zeek-dns.json.gz": {"uid"},
+        "zeek-dns.json.gz": {"uid", "trans_id"},
         "earthquakes.csv": set(),
     }
     for name, expected in good_keys.items():
