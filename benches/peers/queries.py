@@ -97,7 +97,7 @@ class Windrow:
     """The library, in a process of its own that times each query."""
 
     def __init__(self, bench: Bench, database: Path, *options: str):
-        command = [bench.build / "examples" / "time_queries", database, *options]
+        command = [str(bench.build / "examples" / "time_queries"), str(database), *options]
         self.process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
         )
