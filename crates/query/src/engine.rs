@@ -209,6 +209,10 @@ impl Engine {
             options.sql_parser.enable_ident_normalization = false;
             let reserve = &mut options.execution.sort_spill_reservation_bytes;
             *reserve = (*reserve).min(self.memory as usize / 16 / threads);
+            // An operator must hold a whole batch to spill or merge, so small limits need short ones.
+            let batch_rows = (self.memory as usize / threads / (16 << 10)).max(256);
+            let batch_rows = batch_rows.min(config.batch_size());
+            let config = config.with_batch_size(batch_rows);
 
             let mut physical_rules = PhysicalOptimizer::new().rules;
             physical_rules.insert(0, Arc::new(PushIntoScan));
