@@ -22,7 +22,8 @@ pub(super) fn best_policy(candidates: &[Candidate]) -> Option<PartitioningPolicy
         let affordable = (key.rows / ranges.unwrap_or(1) / ROWS_PER_EXTENT)
             .min(key.distinct() / KEYS_PER_PARTITION);
         // More than Kusto's 128 pays only once each partition would fill a whole extent.
-        let wanted = (key.rows / ranges.unwrap_or(1) / SMALL_TABLE_ROWS).clamp(128, 2048);
+        let wanted = (key.rows / ranges.unwrap_or(1) / SMALL_TABLE_ROWS)
+            .clamp(128, *HashPolicy::COUNTS.end());
         let mostly_grouped = key.usage.is_some_and(|usage| usage.grouped > usage.pruned);
         let mode =
             if mostly_grouped { AssignmentMode::ByPartition } else { AssignmentMode::Uniform };

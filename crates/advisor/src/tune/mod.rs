@@ -68,7 +68,8 @@ pub fn tune(
     scratch: &Path,
 ) -> Result<Findings> {
     let counts: Vec<u32> = options.counts.iter().copied().sorted().dedup().collect();
-    let are_valid = !counts.is_empty() && counts.iter().all(|count| (2..=2048).contains(count));
+    let are_valid = !counts.is_empty()
+        && counts.iter().all(|&count| HashPolicy::COUNTS.contains(&count.into()));
     windrow::Error::unless(
         are_valid,
         "--counts",

@@ -1,5 +1,7 @@
 //! The partitioning policy: a hash key, a uniform range key, or one of each.
 
+use std::ops::RangeInclusive;
+
 use serde_json::{Value as Json, json};
 
 use super::PolicyError;
@@ -56,6 +58,9 @@ pub struct PartitioningPolicy {
 }
 
 impl HashPolicy {
+    /// The values that MaxPartitionCount may have.
+    pub const COUNTS: RangeInclusive<u64> = 2..=2048;
+
     pub fn new(column: &str, count: u32, mode: AssignmentMode) -> Self {
         Self { column: column.to_owned(), count, seed: 1, mode }
     }
@@ -71,7 +76,7 @@ impl HashPolicy {
         ];
         Ok(Self {
             column: column.to_owned(),
-            count: properties.integer("MaxPartitionCount", 2..=2048).or(128)? as u32,
+            count: properties.integer("MaxPartitionCount", Self::COUNTS).or(128)? as u32,
             seed: properties.integer("Seed", 1..=u64::MAX).or(1)?,
             mode: properties
                 .choice("PartitionAssignmentMode", &modes)
