@@ -1,26 +1,23 @@
 """Checks Windrow against DuckDB, pyarrow and Polars on NYC flights, and on a file that has every
-encoding that Windrow writes. Also checks its advice on real data, and that a workbook reads back.
+encoding that Windrow writes. Also checks loading, its advice on real data, and that a workbook reads back.
 
 Usage: check_real_data.py WINDROW DATA_FOLDER
 """
 
 import io
-import json
 import random
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-import duckdb
 import openpyxl
-import polars
 import pyarrow
 import pyarrow.parquet
+from check_loading import check_loading
+from checks import Checks, Windrow
 
 BIN = "time_bucket(INTERVAL 30 DAYS, time_hour::TIMESTAMP, TIMESTAMP '0001-01-01')"
 PLANE = "tailnum = 'N14228'"
@@ -60,57 +57,6 @@ LAYOUTS = {
 }
 
 
-@dataclass
-class Windrow:
-    program: Path
-    database: Path
-
-    def run(self, *args: str | Path) -> bytes:
-        command = [self.program, "--db", self.database, *args]
-        return subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
-
-    def json(self, *args: str) -> Any:
-        return json.loads(self.run("--output", "json", *args))
-
-    def query(self, *args: str) -> Any:
-        result = self.run("--output", "parquet", "query", *args)
-        return pyarrow.parquet.read_table(pyarrow.BufferReader(result))
-
-    def extents(self, table: str) -> list[str]:
-        return [extent["Path"] for extent in self.json("extents", table)]
-
-
-class Checks:
-    def __init__(self) -> None:
-        self.passed = self.failed = 0
-        self.duckdb = duckdb.connect()
-        self.duckdb.sql("SET TimeZone = 'UTC'")
-
-    def expect(self, what: str, found: object, expected: object) -> None:
-        if found == expected:
-            self.passed += 1
-        else:
-            self.failed += 1
-            print(f"FAILED {what}: found {found}, expected {expected}")
-
-    def same_rows(self, what: str, found: Any, expected_sql: str) -> None:
-        self.duckdb.register("found", found)
-        ours, theirs = "(FROM found)", f"({expected_sql})"
-        difference = f"({ours} EXCEPT ALL {theirs}) UNION ALL ({theirs} EXCEPT ALL {ours}) LIMIT 3"
-        self.expect(what, self.duckdb.sql(difference).to_arrow_table().to_pylist(), [])
-
-    def others_read_extents(self, windrow: Windrow, table: str) -> None:
-        paths = windrow.extents(table)
-        readers: dict[str, Callable[[], Any]] = {
-            "DuckDB": lambda: self.duckdb.read_parquet(paths).to_arrow_table(),
-            "pyarrow": lambda: pyarrow.parquet.read_table(paths),
-            "Polars": lambda: polars.read_parquet(paths).to_arrow(),
-        }
-        for name, read in readers.items():
-            rows = read().drop_columns("_windrow_origin")
-            self.same_rows(f"{name} reads the extents of {table}", rows, f"FROM {table}")
-
-
 def check_flights(checks: Checks, program: Path, flights: Path, scratch: Path) -> None:
     checks.duckdb.read_parquet(str(flights)).create_view("flights")
     for name, (options, extents, of_plane, of_week) in LAYOUTS.items():
@@ -142,8 +88,7 @@ def check_advice(checks: Checks, program: Path, data: Path, scratch: Path) -> No
         "earthquakes.csv": set(),
     }
     for name, expected in good_keys.items():
-        source = scratch / f"{name}.parquet"
-        checks.duckdb.execute(f"COPY (FROM '{data / name}') TO '{source}'")
+        source = data / name
         rows = windrow.json("advise", str(source))
         good = {row["Column"] for row in rows if row["Verdict"] == "good"}
         checks.expect(f"good keys of {name}", good, expected)
@@ -212,6 +157,7 @@ def main(program: Path, data: Path) -> int:
     with tempfile.TemporaryDirectory() as scratch:
         check_encodings(checks, program, Path(scratch))
         check_flights(checks, program, data / "flights.parquet", Path(scratch))
+        check_loading(checks, program, data, Path(scratch))
         check_workbook(checks, program, Path(scratch))
         check_advice(checks, program, data, Path(scratch))
     print(f"{checks.passed} passed, {checks.failed} failed")

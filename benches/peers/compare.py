@@ -14,7 +14,7 @@ import limits
 import queries
 from harness import Bench
 
-SECTIONS = ["layout", "shapes", "other-data", "queries", "advise", "memory", "growth"]
+SECTIONS = ["layout", "shapes", "text", "other-data", "queries", "advise", "memory", "growth"]
 
 
 def main() -> None:
@@ -24,7 +24,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3, help="to take the median of")
     parser.add_argument("--flights", type=Path, help="nycflights13 as Parquet, for other-data")
     parser.add_argument("--build", type=Path, required=True, help="Cargo's release folder")
-    parser.add_argument("--work", type=Path, required=True, help="for data; needs about 15 GB")
+    parser.add_argument("--work", type=Path, required=True, help="for data; needs about 20 GB")
     args = parser.parse_args()
     if unknown := set(args.sections) - set(SECTIONS):
         parser.error(f"no section {', '.join(unknown)}; choose from {', '.join(SECTIONS)}")
@@ -34,6 +34,7 @@ def main() -> None:
     sections = {
         "layout": lambda: layouts.layout(races),
         "shapes": lambda: layouts.shapes(races),
+        "text": lambda: layouts.text(bench),
         "other-data": lambda: layouts.other_data(bench, args.flights),
         "queries": lambda: queries.queries(races),
         "advise": lambda: advice.advice(races),

@@ -36,6 +36,17 @@ def derived(bench: Bench, name: str, rows: int, columns: str) -> Path:
     return cached(bench, f"{name}_{rows}", make)
 
 
+def as_text(bench: Bench, source: Path, extension: str) -> Path:
+    """The rows of `source` in one file, as DuckDB writes them, with ISO 8601 times."""
+    time = "strftime(Timestamp AT TIME ZONE 'UTC', '%Y-%m-%dT%H:%M:%S.%gZ') AS Timestamp"
+    select = f"SELECT * REPLACE ({time}) FROM '{source}/*.parquet'"
+
+    def make(folder: Path) -> None:
+        duckdb.sql(f"COPY ({select}) TO '{folder}/all.{extension}'")
+
+    return cached(bench, f"{source.name}_{extension}", make)
+
+
 def noise(seed: int) -> str:
     return f"hash(Timestamp, DeviceId, {seed})"
 

@@ -10,7 +10,15 @@ from statistics import median
 import datasets
 import duckdb
 from harness import TABLE, Bench, Shape, check, print_table, progress, run, size_of
-from writers import CLICKHOUSE, CLICKHOUSE_PARTS, DUCKDB_NATIVE, WRITERS, clickhouse_session, load
+from writers import (
+    CLICKHOUSE,
+    CLICKHOUSE_PARTS,
+    DUCKDB_NATIVE,
+    DUCKDB_PARQUET,
+    WRITERS,
+    clickhouse_session,
+    load,
+)
 
 ONE_STEP, THREE_STEPS = "Windrow", "Windrow in three steps"
 BY_TENANT, BY_DEVICE = Shape("TenantId"), Shape("DeviceId")
@@ -18,6 +26,14 @@ SORTERS = [name for name, writer in WRITERS.items() if writer.sorts]
 WHOLE_SORTERS = [name for name in SORTERS if name != CLICKHOUSE_PARTS]
 OTHERS = [name for name, writer in WRITERS.items() if not writer.sorts]
 SAME_LAYOUT = [name for name in SORTERS if WRITERS[name].partitions]
+# Each engine's fastest settings on Parquet. What follows the parsing is the same.
+TEXT_PEERS = {"same layout": [DUCKDB_PARQUET, "Polars, sorted, Snappy"]}
+TEXT_PEERS["any"] = [
+    *TEXT_PEERS["same layout"],
+    CLICKHOUSE_PARTS,
+    "Polars, Snappy",
+    "DuckDB, Snappy",
+]
 
 
 @cache
@@ -62,6 +78,8 @@ class Race:
     bench: Bench
     files: Path
     shape: Shape
+    original: Path | None = None
+    """The same rows as Parquet, if `files` are text."""
     times: dict[str, list[float]] = field(default_factory=dict)
 
     def folder_name(self, name: str) -> str:
@@ -83,9 +101,9 @@ class Race:
         if name in steps:
             seconds = sum(run(self.bench.windrow(out, *step)).seconds for step in steps[name])
         else:
-            seconds = load(name, self.files, out, self.shape)
+            seconds = load(name, self.files, self.original or self.files, out, self.shape)
         if name not in self.times:
-            check_rows(name, self.files, out)
+            check_rows(name, self.original or self.files, out)
         self.times.setdefault(name, []).append(seconds)
         progress(f"{self.files.name} {' '.join(options)}: {name}: {seconds:.3f} s")
 
@@ -156,6 +174,20 @@ def shapes(races: Races) -> None:
         *rows("By TenantId and day", Shape("TenantId", by_day=True)),
     ]
     print_table("Other layouts", HEADER, table)
+
+
+def text(bench: Bench) -> None:
+    table = []
+    for rows in (bench.rows, 10_000):
+        original = datasets.generated(bench, rows)
+        for extension, label in [("csv", "CSV"), ("jsonl", "JSON lines")]:
+            race = Race(bench, datasets.as_text(bench, original, extension), BY_TENANT, original)
+            work = f"{label}, {rows:,} rows, against the same layout"
+            table += [
+                race.row(work, ONE_STEP, race.fastest(TEXT_PEERS["same layout"])),
+                race.row("The same, against any peer", ONE_STEP, race.fastest(TEXT_PEERS["any"])),
+            ]
+    print_table("Text to 128 partitions by TenantId", HEADER, table)
 
 
 def other_data(bench: Bench, flights: Path | None) -> None:

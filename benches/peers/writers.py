@@ -22,6 +22,24 @@ class Job:
     out: Path
     shape: Shape
     clickhouse_columns: str
+    types: dict[str, str]
+    """DuckDB's type for each column. Peers are given these for text, and Windrow is not."""
+
+    def duckdb_source(self) -> str:
+        if self.files.endswith(".parquet"):
+            return f"'{self.files}'"
+        reader = "read_csv" if self.files.endswith(".csv") else "read_ndjson"
+        header = ", header = true" if reader == "read_csv" else ""
+        return f"{reader}('{self.files}', columns = {self.types}, auto_detect = false{header})"
+
+    def polars_source(self, polars: Any) -> Any:
+        if self.files.endswith(".parquet"):
+            return polars.scan_parquet(self.files)
+        names = {"VARCHAR": "String", "INTEGER": "Int32", "BIGINT": "Int64", "DOUBLE": "Float64"}
+        time = polars.Datetime("us", "UTC")
+        schema = {n: getattr(polars, names.get(t, ""), time) for n, t in self.types.items()}
+        scan = polars.scan_csv if self.files.endswith(".csv") else polars.scan_ndjson
+        return scan(self.files, schema=schema)
 
 
 def duckdb_connection(duckdb: Any, path: str = ":memory:") -> Any:
@@ -32,9 +50,9 @@ def duckdb_connection(duckdb: Any, path: str = ":memory:") -> Any:
 
 def keyed_select(job: Job) -> tuple[str, str]:
     """A query that adds the partition columns, and their names."""
-    files, shape = job.files, job.shape
+    source, shape = job.duckdb_source(), job.shape
     day = f", {shape.time}::DATE AS day" if shape.by_day else ""
-    select = f"SELECT *, (hash({shape.key}) % {shape.partitions})::INT AS p{day} FROM '{files}'"
+    select = f"SELECT *, (hash({shape.key}) % {shape.partitions})::INT AS p{day} FROM {source}"
     return select, "p, day" if shape.by_day else "p"
 
 
@@ -56,22 +74,23 @@ def duckdb_native(duckdb: Any, job: Job) -> None:
     job.out.mkdir()
     with duckdb.connect(job.out / "db.duckdb") as connection:
         order = f"{job.shape.key}, {job.shape.time}"
-        connection.sql(f"CREATE TABLE {TABLE} AS FROM '{job.files}' ORDER BY {order}; CHECKPOINT")
+        connection.sql(f"CREATE TABLE {TABLE} AS FROM {job.duckdb_source()} ORDER BY {order}")
+        connection.sql("CHECKPOINT")
 
 
-def polars_keyed(polars: Any, files: str, shape: Shape) -> tuple[Any, list[str]]:
+def polars_keyed(polars: Any, frame: Any, shape: Shape) -> tuple[Any, list[str]]:
     keys = {"p": polars.col(shape.key).hash() % shape.partitions}
     if shape.by_day:
         keys["day"] = polars.col(shape.time).dt.date()
-    return polars.scan_parquet(files).with_columns(**keys), list(keys)
+    return frame.with_columns(**keys), list(keys)
 
 
 def polars_sink(polars: Any, job: Job, *, sort: bool, codec: str) -> None:
-    files, out, shape = job.files, job.out, job.shape
+    frame, out, shape = job.polars_source(polars), job.out, job.shape
     if shape.key is None:
-        frame, target = polars.scan_parquet(files), out / "all.parquet"
+        target = out / "all.parquet"
     else:
-        frame, keys = polars_keyed(polars, files, shape)
+        frame, keys = polars_keyed(polars, frame, shape)
         frame = frame.sort(*keys, shape.key, shape.time) if sort else frame
         target = polars.PartitionBy(out, key=keys, include_key=False)
     level = 1 if codec == "zstd" else None
@@ -112,9 +131,10 @@ def clickhouse(_: Any, job: Job, *, merged: bool) -> None:
         )
         if not merged:
             database.query(f"SYSTEM STOP MERGES {TABLE}")
-        database.query(
-            f"INSERT INTO {TABLE} SELECT * FROM file('{job.files}', Parquet, $${columns}$$)"
-        )
+        formats = {".parquet": "Parquet", ".csv": "CSVWithNames", ".jsonl": "JSONEachRow"}
+        source = f"file('{job.files}', {formats[Path(job.files).suffix]}, $${columns}$$)"
+        database.query("SET date_time_input_format = 'best_effort'")
+        database.query(f"INSERT INTO {TABLE} SELECT * FROM {source}")
         if merged:
             database.query(
                 f"OPTIMIZE TABLE {TABLE} FINAL SETTINGS optimize_skip_merged_partitions = 1"
@@ -169,19 +189,23 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def load(name: str, files: Path, out: Path, shape: Shape) -> float:
-    """Seconds for peer `name` to lay out the folder `files` at `out`, durably."""
-    pattern = f"{files}/*.parquet"
+def load(name: str, files: Path, original: Path, out: Path, shape: Shape) -> float:
+    """Seconds for peer `name` to lay out the folder `files` at `out`, durably. `original` has
+    the same rows as Parquet."""
+    pattern = f"{original}/*.parquet"
     columns = clickhouse_columns(pattern) if name in (CLICKHOUSE, CLICKHOUSE_PARTS) else ""
-    request = json.dumps([name, pattern, str(out), asdict(shape), columns])
+    described = import_module("duckdb").sql(f"DESCRIBE FROM '{pattern}'").fetchall()
+    types = {column: kind for column, kind, *_ in described}
+    source = f"{files}/*{next(files.iterdir()).suffix}"
+    request = json.dumps([name, source, str(out), asdict(shape), columns, types])
     return float(run([sys.executable, __file__, request]).output.split()[-1])
 
 
-def main(name: str, files: str, out: str, shape: dict[str, Any], columns: str) -> None:
+def main(name: str, files: str, out: str, shape: dict[str, Any], *columns: Any) -> None:
     writer = WRITERS[name]
     module = import_module(writer.module)
     started = time.perf_counter()
-    writer.write(module, Job(files, Path(out), Shape(**shape), columns))
+    writer.write(module, Job(files, Path(out), Shape(**shape), *columns))
     with ThreadPoolExecutor(16) as pool:
         list(pool.map(sync, [path for path in Path(out).rglob("*") if not path.is_symlink()]))
     print(time.perf_counter() - started)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use divan::Bencher;
 use windrow::{Query, Sample, Timestamp};
-use windrow_catalog::{Catalog, Load};
+use windrow_catalog::{Catalog, Load, LoadName};
 use windrow_model::{ExtentMeta, Table};
 
 use crate::fixture::{Input, Scratch, TABLE};
@@ -47,8 +47,8 @@ impl Grown {
             policy: None,
             extents: copies.collect(),
             files: &[],
-            load_id: None,
-            again: true,
+            files_known_at: None,
+            name: LoadName::default(),
             started: Timestamp::now(),
         };
         let _ =

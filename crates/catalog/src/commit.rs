@@ -1,26 +1,18 @@
 //! The transactions that change a database: loads, swaps and policy changes.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use rusqlite::{Connection, params};
 use windrow_model::{
-    ColumnType, Commit, ExtentMeta, Policy, PolicyKind, Schema, Table, TableId, TimeNeeds,
-    Timestamp, Totals,
+    ColumnType, Commit, ExtentMeta, Policy, PolicyKind, Schema, SchemaError, Table, TableId,
+    TimeNeeds, Timestamp, Totals,
 };
 
+use crate::loaded::{self, LoadName, LoadedFile};
 use crate::stored::{self, Versions};
 use crate::{
     Catalog, CatalogError, Operation, OperationKind, OperationState, Result, Staging, locks,
 };
-
-/// A source file, as it is remembered so that it is loaded once.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct LoadedFile {
-    /// Absolute, with links resolved.
-    pub path: PathBuf,
-    pub digest: u128,
-}
 
 /// Written and synced extents that are to join a table, which is created if it is new.
 pub struct Load<'a> {
@@ -33,9 +25,9 @@ pub struct Load<'a> {
     pub policy: Option<&'a Policy>,
     pub extents: Vec<ExtentMeta>,
     pub files: &'a [LoadedFile],
-    pub load_id: Option<&'a str>,
-    /// Load `files` even if the table has them already.
-    pub again: bool,
+    /// The commit as of which `files` were found to be new. `None` loads them regardless.
+    pub files_known_at: Option<Commit>,
+    pub name: LoadName<'a>,
     pub started: Timestamp,
 }
 
@@ -89,15 +81,6 @@ impl Swap {
 }
 
 impl Catalog {
-    /// Whether `table` has been loaded from this path with this content.
-    pub fn has_file(&self, table: TableId, file: &LoadedFile) -> Result<bool> {
-        self.0.connections.read(|db| has_file(db, table, file))
-    }
-
-    pub fn has_load_id(&self, table: TableId, load_id: &str) -> Result<bool> {
-        self.0.connections.read(|db| has_load_id(db, table, load_id))
-    }
-
     /// Makes a load visible, all or nothing. The schema is reconciled here, with the table as it
     /// is now, because other loads may have changed it since this one began.
     pub fn commit_load(&self, staging: Staging, load: Load, now: Timestamp) -> Result<LoadOutcome> {
@@ -106,10 +89,9 @@ impl Catalog {
             let Load { mut extents, .. } = load;
             let existing = stored::read_tables(db, Some(load.table))?.pop();
             if let Some(table) = &existing {
-                let mut raced =
-                    load.load_id.map_or(Ok(false), |id| has_load_id(db, table.id, id))?;
-                for file in load.files.iter().filter(|_| !load.again) {
-                    raced |= has_file(db, table.id, file)?;
+                let mut raced = loaded::has_load(db, table.id, load.name)?;
+                for (file, known) in load.files.iter().zip(load.files_known_at.iter().cycle()) {
+                    raced |= loaded::is_loaded_since(db, table.id, &file.path, *known)?;
                 }
                 if raced {
                     return Ok(LoadOutcome::Raced);
@@ -130,6 +112,8 @@ impl Catalog {
             if let Some(policy) = load.policy {
                 write_policy(db, load.table, policy)?;
             }
+            // Reading the table back checks that its policy still suits its columns.
+            stored::read_tables(db, Some(load.table))?;
             for extent in &mut extents {
                 (extent.lineage.first_commit, extent.lineage.last_commit) = (commit, commit);
             }
@@ -138,14 +122,9 @@ impl Catalog {
             let rows = Totals::of(&extents).rows;
             db.execute(
                 "INSERT INTO loads VALUES (?, ?, ?, ?, ?, ?)",
-                params![origin.0, table.0, commit.0, now.micros(), rows as i64, load.load_id],
+                params![origin.0, table.0, commit.0, now.micros(), rows as i64, load.name.load_id],
             )?;
-            let mut remember =
-                db.prepare("INSERT OR IGNORE INTO loaded_files VALUES (?, ?, ?, ?)")?;
-            for file in load.files {
-                let path = file.path.as_os_str().as_encoded_bytes();
-                remember.execute(params![table.0, path, file.digest.to_le_bytes(), origin.0])?;
-            }
+            load.files.iter().try_for_each(|file| loaded::remember(db, table, origin, file))?;
             let operation = Operation {
                 table: load.table.to_owned(),
                 kind: OperationKind::Ingest,
@@ -224,17 +203,6 @@ fn next_commit(db: &Connection) -> Result<Commit> {
     Ok(Commit(db.prepare_cached(sql)?.query_row([], |row| row.get(0))?))
 }
 
-fn has_file(db: &Connection, table: TableId, file: &LoadedFile) -> Result<bool> {
-    let sql = "SELECT 1 FROM loaded_files WHERE table_id = ? AND path = ? AND digest = ?";
-    let path = file.path.as_os_str().as_encoded_bytes();
-    Ok(db.prepare_cached(sql)?.exists((table.0, path, file.digest.to_le_bytes()))?)
-}
-
-fn has_load_id(db: &Connection, table: TableId, load_id: &str) -> Result<bool> {
-    let sql = "SELECT 1 FROM loads WHERE table_id = ? AND load_id = ?";
-    Ok(db.prepare_cached(sql)?.exists((table.0, load_id))?)
-}
-
 fn write_policy(db: &Connection, table: &str, policy: &Policy) -> Result<()> {
     for mut table in stored::read_tables(db, Some(table))? {
         table.set_policy(policy.clone())?;
@@ -244,29 +212,32 @@ fn write_policy(db: &Connection, table: &str, policy: &Policy) -> Result<()> {
     Ok(())
 }
 
-/// The schema that holds both `table` and the `new` extents. A datetime column changes its unit
-/// only if the new values need that and every stored value still fits.
+/// The schema that holds both `table` and the `new` extents. A type changes only if every value of
+/// both still fits, and a datetime column changes its unit only if the new values need that.
 fn reconcile(
     db: &Connection,
     table: &Table,
     incoming: &Schema,
     new: &[ExtentMeta],
 ) -> Result<Schema> {
-    fn needs<'a>(extents: impl Iterator<Item = &'a ExtentMeta>, column: &str) -> TimeNeeds {
-        let stats = extents.filter_map(|extent| extent.stats(column));
-        stats.fold(TimeNeeds::default(), |needs, stats| needs.and(stats.time_needs()))
-    }
-
     let mut schema = Schema::clone(&table.schema);
     schema.extend(incoming)?;
-    for column in &mut schema.columns {
-        let ColumnType::Datetime(unit) = &mut column.kind else { continue };
-        let new_needs = needs(new.iter(), &column.name);
-        if new_needs.unit(&column.name, *unit)? != *unit {
+    let mut stored = Vec::new();
+    for (position, column) in schema.columns.iter_mut().enumerate() {
+        if let ColumnType::Datetime(unit) = &mut column.kind {
+            let stats = new.iter().filter_map(|extent| extent.stats(&column.name));
+            let needs = stats.fold(TimeNeeds::default(), |all, stats| all.and(stats.time_needs()));
+            *unit = needs.unit(&column.name, *unit)?;
+        }
+        let is_changed = table.schema.columns.get(position).is_some_and(|old| old != column);
+        if is_changed && stored.is_empty() {
             let live = "table_id = ? AND removed IS NULL";
-            let stored = Versions::read(db)?.read_extents(db, live, [table.id.0])?;
-            let stored_needs = needs(stored.iter().map(|extent| &**extent), &column.name);
-            *unit = new_needs.and(stored_needs).unit(&column.name, *unit)?;
+            stored = Versions::read(db)?.read_extents(db, live, [table.id.0])?;
+        }
+        let older = stored.iter().take_while(|_| is_changed).map(|extent| &**extent);
+        let is_as_written = incoming.columns.get(position) == Some(column);
+        if !older.chain(new.iter().take_while(|_| !is_as_written)).all(|of| of.fits(column)) {
+            return Err(SchemaError::misfit(column).into());
         }
     }
     Ok(schema)

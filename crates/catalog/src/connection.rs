@@ -5,19 +5,20 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use rusqlite::backup::Backup;
 use rusqlite::{Connection, OpenFlags, Transaction, TransactionBehavior};
 
 use crate::locks::{self, PINS_FOLDER, STAGING_FOLDER};
 use crate::staging::sync_folder;
 use crate::{CatalogError, EXTENTS_FOLDER, Result};
 
-pub(crate) const CATALOG_FILE: &str = "catalog.sqlite";
+pub const CATALOG_FILE: &str = "catalog.sqlite";
 
 /// "WNDR", which tells our catalog from any other SQLite file.
 const APPLICATION_ID: i32 = 0x574E_4452;
 
 /// Entry `n` takes a catalog from format version `n` to `n + 1`. A released entry never changes.
-const MIGRATIONS: &[&str] = &[include_str!("format_1.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("format_1.sql"), include_str!("format_2.sql")];
 
 /// A writer holds the lock only to commit, so a wait this long means that one is stuck.
 const LOCK_WAIT: Duration = Duration::from_secs(600);
@@ -25,6 +26,8 @@ const LOCK_WAIT: Duration = Duration::from_secs(600);
 pub(crate) struct Connections {
     root: PathBuf,
     read_only: bool,
+    /// An older catalog that cannot be written is read through a migrated copy in memory.
+    migrates_copies: bool,
     reader: Mutex<Option<Connection>>,
     /// Apart from the reader, so that queries do not wait while a commit syncs.
     writer: Mutex<Option<Connection>>,
@@ -73,9 +76,10 @@ fn migrate(connection: &mut Connection) -> Result<()> {
 
 impl Connections {
     pub(crate) fn open(root: &Path) -> Result<Self> {
-        let connections = Self {
+        let mut connections = Self {
             root: root.to_owned(),
             read_only: !locks::is_writable(root),
+            migrates_copies: false,
             reader: Mutex::new(None),
             writer: Mutex::new(None),
         };
@@ -88,8 +92,9 @@ impl Connections {
             return Err(CatalogError::ForeignCatalog(root.join(CATALOG_FILE)));
         } else if found > supported {
             return Err(CatalogError::NewerFormat { root: root.to_owned(), found, supported });
+        } else if found < supported && connections.read_only {
+            connections.migrates_copies = true;
         } else if found < supported {
-            connections.require_writable()?;
             migrate(&mut connections.connect()?)?;
         }
         Ok(connections)
@@ -118,10 +123,21 @@ impl Connections {
             Connection::open_with_flags(format!("file:{escaped}?immutable=1"), flags)?
         };
         connection.busy_timeout(LOCK_WAIT)?;
+        if self.migrates_copies {
+            let mut copy = Connection::open_in_memory()?;
+            Backup::new(&connection, &mut copy)?.run_to_completion(
+                i32::MAX,
+                Duration::ZERO,
+                None,
+            )?;
+            return migrate(&mut copy).map(|()| copy);
+        }
         connection.set_prepared_statement_cache_capacity(32);
         connection.execute_batch(
             "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON",
         )?;
+        // A partition's extents lie on a page each, and a commit empties every reader's page cache.
+        connection.pragma_update(None, "mmap_size", 1 << 30)?;
         Ok(connection)
     }
 

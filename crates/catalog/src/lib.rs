@@ -9,6 +9,7 @@ mod cleanup;
 mod commit;
 mod connection;
 mod error;
+mod loaded;
 mod locks;
 mod operations;
 mod snapshot;
@@ -18,9 +19,11 @@ mod stored;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use commit::{Load, LoadOutcome, LoadedFile, Rewritten, Swap};
+pub use commit::{Load, LoadOutcome, Rewritten, Swap};
+pub use connection::CATALOG_FILE;
 use connection::Connections;
 pub use error::CatalogError;
+pub use loaded::{LoadName, LoadedFile};
 pub use operations::{Operation, OperationKind, OperationState};
 use parking_lot::Mutex;
 pub use snapshot::Snapshot;
@@ -44,7 +47,7 @@ struct Shared {
 impl Catalog {
     /// Opens the database in `root`, which may be read-only.
     pub fn open(root: &Path) -> Result<Self> {
-        if !root.join(connection::CATALOG_FILE).is_file() {
+        if !root.join(CATALOG_FILE).is_file() {
             return Err(CatalogError::NoDatabase(root.to_owned()));
         }
         let root = root.canonicalize().map_err(CatalogError::io("open", root))?;

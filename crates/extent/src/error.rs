@@ -10,7 +10,7 @@ pub enum ExtentError {
     #[error("cannot {action} {path}: {cause}")]
     Io { action: &'static str, path: PathBuf, cause: io::Error },
     #[error(
-        "{path} is not a readable Parquet file ({problem}); convert it if it has another format, or check that it was copied whole"
+        "{path} is not a readable Parquet file ({problem}); name its format with --format, or check that it was copied whole"
     )]
     Unreadable { path: PathBuf, problem: String },
     #[error("{path}, column `{column}`: {problem}; convert the column and load the file again")]

@@ -1,6 +1,6 @@
 //! Extent files: the one reader, the one writer, and the kernel between them.
 //!
-//! [`Rewrite`] turns any Parquet sources into sorted extents, and serves ingest, the partitioner
+//! [`Rewrite`] turns any [`Source`]s into sorted extents, and serves ingest, the partitioner
 //! and rebuilds alike. [`join`] concatenates row groups without decoding them. Both write to a
 //! [`Destination`], which syncs the files, and leave the commit to the caller.
 
@@ -16,7 +16,7 @@ mod write;
 
 pub use error::ExtentError;
 pub use layout::{Cut, Rewrite, count_partitions, pass_share, rebuild_memory};
-pub use read::{ExtentFile, Page, ParquetSource, TextForm};
+pub use read::{Batches, ExtentFile, Page, ParquetSource, Source, TextForm, conform, guard};
 pub use resources::{Progress, Resources, Silent, map_limited};
 pub use verify::verify;
 pub use write::{CREATED_BY, Destination, join};

@@ -1,4 +1,5 @@
-use std::path::PathBuf;
+use std::fmt;
+use std::path::{Path, PathBuf};
 
 use windrow_catalog::CatalogError;
 use windrow_extent::ExtentError;
@@ -12,28 +13,104 @@ pub enum IngestError {
     NotFound { path: PathBuf, hint: String },
     #[error("{0} has no files to load; hidden files and names that start with `_` are left out")]
     NoFiles(PathBuf),
-    #[error("{0} is not a regular file; save it as a Parquet file and load that")]
-    NotAFile(PathBuf),
     #[error("{0} changed while it was being loaded; load it again once it is complete")]
     Changed(PathBuf),
+    /// Something that keeps a whole file from being read.
+    #[error("{place}: {problem}")]
+    File { place: Place, problem: String },
+    #[error("{0}. --rejects FILE sets such rows aside and loads the rest")]
+    Row(Box<BadRow>),
     #[error("{file}: {cause}")]
     Schema { file: PathBuf, cause: SchemaError },
-    #[error("{file}, column `{column}`: {problem}")]
-    Column { file: PathBuf, column: String, problem: String },
     #[error("{0} has no columns to load")]
     NoColumns(PathBuf),
     #[error("a table's name must have 1 to 1,024 characters, none of them a control character")]
     TableName,
-    #[error("the time column: {0}")]
-    UnknownTimeColumn(SchemaError),
-    #[error("the time column `{column}` is {kind}, but must be datetime")]
+    #[error("{option}: {cause}")]
+    Option { option: &'static str, cause: SchemaError },
+    #[error("the time column `{column}` is {kind} in the table, but must be datetime")]
     TimeColumnType { column: String, kind: ColumnType },
     #[error("--partition needs a partitioning policy; add --policy FILE or --key COLUMN")]
     NoPolicy,
+    #[error("--rejects {0} is among the files to load; name a file outside them")]
+    RejectsAmongInputs(PathBuf),
     #[error(transparent)]
     Policy(#[from] PolicyError),
     #[error(transparent)]
     Extent(#[from] ExtentError),
     #[error(transparent)]
     Catalog(#[from] CatalogError),
+}
+
+impl From<arrow::error::ArrowError> for IngestError {
+    fn from(error: arrow::error::ArrowError) -> Self {
+        Self::Extent(error.into())
+    }
+}
+
+/// A file, or something in it.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub(crate) file: PathBuf,
+    pub(crate) position: Position,
+    pub(crate) column: Option<String>,
+}
+
+/// Both count from 1.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Position {
+    Whole,
+    Line(u64),
+    Row(u64),
+}
+
+impl Place {
+    pub(crate) fn of(file: &Path) -> Self {
+        Self { file: file.to_owned(), position: Position::Whole, column: None }
+    }
+
+    pub(crate) fn at(self, position: Position) -> Self {
+        Self { position, ..self }
+    }
+
+    pub(crate) fn in_column(self, column: &str) -> Self {
+        Self { column: Some(column.to_owned()), ..self }
+    }
+
+    pub(crate) fn refuse(self, problem: impl ToString) -> IngestError {
+        IngestError::File { place: self, problem: problem.to_string() }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.file.display())?;
+        match self.position {
+            Position::Whole => {}
+            Position::Line(line) => write!(f, ", line {line}")?,
+            Position::Row(row) => write!(f, ", row {row}")?,
+        }
+        self.column.iter().try_for_each(|column| write!(f, ", column `{column}`"))
+    }
+}
+
+/// A row that cannot be kept.
+#[derive(Debug)]
+pub struct BadRow {
+    pub(crate) place: Place,
+    pub(crate) problem: String,
+    /// The row as its file has it, or as JSON if the file is not text.
+    pub(crate) record: String,
+}
+
+impl fmt::Display for BadRow {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.place, self.problem)
+    }
+}
+
+/// A value, quoted and cut short for a message.
+pub(crate) fn shown(value: &str) -> String {
+    let start = &value[..value.floor_char_boundary(60)];
+    format!("{start:?}{}", if start.len() < value.len() { "..." } else { "" })
 }

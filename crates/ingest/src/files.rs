@@ -1,52 +1,112 @@
-//! Finding the files that paths, folders and globs name, and telling whether they have changed.
+//! Finding the files that paths, folders and globs name.
 
-use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom};
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::sync::Arc;
 
 use itertools::Itertools;
-use rayon::prelude::*;
+use percent_encoding::percent_decode_str;
 use walkdir::WalkDir;
-use windrow_catalog::LoadedFile;
 use windrow_extent::ExtentError;
 use windrow_model::text::closest;
-use xxhash_rust::xxh3::{Xxh3Default, xxh3_128};
 
+use crate::error::Place;
 use crate::{IngestError, Result};
 
-/// A file's digest is that of its pieces' digests, so that one large file can use every core.
-/// Digests are stored, so this size never changes.
-const PIECE_BYTES: u64 = 8 << 20;
+/// What Hive, Spark and pyarrow name the folder of null values.
+const NULL_FOLDER: &str = "__HIVE_DEFAULT_PARTITION__";
 
-/// The files of a load: absolute, each once, in the order given and by name within a folder.
+/// The inputs of a load: each once, in the order given and by name within a folder.
 #[derive(Debug, Clone)]
-pub struct SourceFiles(Vec<PathBuf>);
+pub struct SourceFiles(pub(crate) Vec<SourceFile>);
+
+#[derive(Debug, Clone)]
+pub(crate) struct SourceFile {
+    /// As it was found, which is how messages name it.
+    pub(crate) name: PathBuf,
+    pub(crate) content: Content,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Content {
+    /// At an absolute path, with links resolved. Only these are remembered as loaded.
+    File(PathBuf),
+    /// A named pipe, which can be read only once.
+    Pipe,
+    StandardInput,
+    Bytes(Arc<[u8]>),
+}
 
 impl SourceFiles {
-    /// Expands folders and globs. Every one of `paths` must give a file.
+    /// Expands folders and globs; `-` is standard input. Every one of `paths` must give a file.
     pub fn find(paths: &[impl AsRef<Path>]) -> Result<Self> {
         let mut files = Vec::new();
         for path in paths.iter().map(AsRef::as_ref) {
             let before = files.len();
+            if path == "-" {
+                files.push(SourceFile {
+                    name: "standard input".into(),
+                    content: Content::StandardInput,
+                });
+                continue;
+            }
             for matched in expand_glob(path)? {
-                walk(&matched, &mut files)?;
+                walk(&matched).try_for_each(|file| file.map(|file| files.push(file)))?;
             }
             if files.len() == before {
                 return Err(IngestError::NoFiles(path.to_owned()));
             }
         }
-        Ok(Self(files.into_iter().unique().collect()))
+        Ok(Self(files.into_iter().unique_by(|file| file.path().to_owned()).collect()))
     }
 
-    pub fn paths(&self) -> &[PathBuf] {
-        &self.0
+    /// One input that is already in memory. Messages call it `name`.
+    pub fn of_bytes(name: &str, bytes: impl Into<Arc<[u8]>>) -> Self {
+        Self(vec![SourceFile { name: name.into(), content: Content::Bytes(bytes.into()) }])
+    }
+
+    pub fn paths(&self) -> Vec<&Path> {
+        self.0.iter().map(SourceFile::path).collect()
+    }
+
+    /// The earlier and the later files, if there are several.
+    pub fn halves(&self) -> Option<[Self; 2]> {
+        let halves = <[_; 2]>::from(self.0.split_at(self.0.len() / 2));
+        (self.0.len() > 1).then(|| halves.map(|half| Self(half.to_vec())))
+    }
+
+    pub(crate) fn has(&self, path: &Path) -> bool {
+        path.canonicalize().is_ok_and(|path| self.paths().contains(&&*path))
     }
 }
 
-/// Hidden files and writers' markers, such as `_SUCCESS` and `.part-0.crc`.
+impl SourceFile {
+    pub(crate) fn path(&self) -> &Path {
+        if let Content::File(path) = &self.content { path } else { &self.name }
+    }
+
+    /// The columns that its `name=value` folders stand for. The innermost of a name counts.
+    pub(crate) fn folder_columns(&self) -> Vec<(String, Option<String>)> {
+        let decoded =
+            |text: &str| percent_decode_str(text).decode_utf8().map_or(text.into(), String::from);
+        let folders = self.name.parent().into_iter().flat_map(Path::iter);
+        let pairs = folders.filter_map(|folder| folder.to_str()?.split_once('='));
+        let pairs = pairs.filter(|(name, _)| !name.is_empty());
+        let columns = pairs
+            .map(|(name, value)| (decoded(name), (value != NULL_FOLDER).then(|| decoded(value))));
+        let mut columns: Vec<_> = columns.rev().unique_by(|(name, _)| name.clone()).collect();
+        columns.reverse();
+        columns
+    }
+}
+
+/// Hidden files, and writers' markers and checksums, such as `_SUCCESS` and `part-0.crc`.
 fn is_ignored(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| matches!(name.as_encoded_bytes(), [b'.' | b'_', ..]))
+    let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+    let is_checksum = |end| path.extension().is_some_and(|found| found.eq_ignore_ascii_case(end));
+    name.starts_with(b".")
+        || name.starts_with(b"_") && !name.contains(&b'=')
+        || ["crc", "md5", "sha1", "sha256", "sha512"].into_iter().any(is_checksum)
 }
 
 fn expand_glob(path: &Path) -> Result<Vec<PathBuf>> {
@@ -72,65 +132,32 @@ fn near_name(path: &Path) -> String {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     match closest(&name, names.iter().map(String::as_str)).filter(|_| !name.contains('*')) {
         Some(likely) => format!("did you mean {}?", path.with_file_name(likely).display()),
-        None => "give a Parquet file, a folder of them, or a glob that matches some".to_owned(),
+        None => "give a file, a folder, or a glob that matches some".to_owned(),
     }
 }
 
-fn walk(path: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
+/// The files at or under `path`. A database's own folder is left out.
+pub(crate) fn walk(path: &Path) -> impl Iterator<Item = Result<SourceFile>> {
+    let is_database = |folder: &Path| folder.join(windrow_catalog::CATALOG_FILE).exists();
     let entries = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
-    for entry in entries.filter_entry(|entry| entry.depth() == 0 || !is_ignored(entry.path())) {
+    let entries = entries.filter_entry(move |entry| {
+        entry.depth() == 0
+            || !(is_ignored(entry.path())
+                || entry.file_type().is_dir() && is_database(entry.path()))
+    });
+    let files =
+        entries.filter(|entry| !entry.as_ref().is_ok_and(|entry| entry.file_type().is_dir()));
+    files.map(move |entry| {
         let entry = entry.map_err(|error| {
             let at = error.path().unwrap_or(path).to_owned();
             ExtentError::io("list", &at)(error.into())
         })?;
-        if entry.file_type().is_file() {
-            files.push(entry.path().canonicalize().map_err(ExtentError::io("open", entry.path()))?);
-        } else if !entry.file_type().is_dir() {
-            return Err(IngestError::NotAFile(entry.into_path()));
-        }
-    }
-    Ok(())
-}
-
-/// A file's content at one moment.
-pub(crate) struct Fingerprint {
-    pub(crate) file: LoadedFile,
-    pub(crate) size: u64,
-    modified: SystemTime,
-}
-
-fn stamp(path: &Path) -> Result<(u64, SystemTime)> {
-    let stamp = fs::metadata(path).and_then(|metadata| Ok((metadata.len(), metadata.modified()?)));
-    Ok(stamp.map_err(ExtentError::io("open", path))?)
-}
-
-impl Fingerprint {
-    pub(crate) fn take(path: &Path) -> Result<Self> {
-        let (size, modified) = stamp(path)?;
-        let pieces = (0..size.div_ceil(PIECE_BYTES)).into_par_iter();
-        let digests: io::Result<Vec<[u8; 16]>> =
-            pieces.map(|piece| digest_piece(path, piece)).collect();
-        let digest = xxh3_128(digests.map_err(ExtentError::io("read", path))?.as_flattened());
-        Ok(Self { file: LoadedFile { path: path.to_owned(), digest }, size, modified })
-    }
-
-    pub(crate) fn check_unchanged(&self) -> Result<()> {
-        if stamp(&self.file.path)? == (self.size, self.modified) {
-            return Ok(());
-        }
-        Err(IngestError::Changed(self.file.path.clone()))
-    }
-}
-
-fn digest_piece(path: &Path, piece: u64) -> io::Result<[u8; 16]> {
-    let mut file = File::open(path)?;
-    file.seek(SeekFrom::Start(piece * PIECE_BYTES))?;
-    let (mut rest, mut digest, mut buffer) =
-        (file.take(PIECE_BYTES), Xxh3Default::new(), vec![0; 128 << 10]);
-    loop {
-        match rest.read(&mut buffer)? {
-            0 => return Ok(digest.digest128().to_le_bytes()),
-            read => digest.update(&buffer[..read]),
-        }
-    }
+        let name = entry.path();
+        let content = match (entry.file_type().is_file(), entry.depth()) {
+            (true, _) => Content::File(name.canonicalize().map_err(ExtentError::io("open", name))?),
+            (false, 0) => Content::Pipe,
+            _ => return Err(Place::of(name).refuse("it is not a regular file; move it away")),
+        };
+        Ok(SourceFile { name: entry.into_path(), content })
+    })
 }

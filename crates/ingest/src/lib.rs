@@ -2,54 +2,60 @@
 //!
 //! A load is one commit: all of its rows appear, or none. The catalog remembers each file's path and
 //! content, so running the same load again adds nothing.
+//!
+//! Parquet goes to the layout kernel as it is. Text is cut into pieces (`text`), converted to typed
+//! columns (`convert`) and kept (`spill`) until the whole input has decided the types (`columns`).
 
+mod columns;
+mod convert;
 mod error;
 mod files;
-mod inspect;
-mod target;
+mod fingerprint;
+mod input;
+mod limits;
+mod options;
+mod part;
+mod prepare;
+mod rejects;
+mod spill;
+mod staged;
+mod text;
+mod typed;
+mod watch;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-pub use error::IngestError;
-use files::Fingerprint;
+pub use error::{BadRow, IngestError, Place};
+use files::Content;
 pub use files::SourceFiles;
+use fingerprint::Fingerprint;
+use input::{Input, Scratch};
+pub use options::{DecimalMark, EpochUnit, Format, Header, IngestOptions, ReadOptions};
+pub use prepare::Prepared;
 use rayon::prelude::*;
-use windrow_catalog::{Catalog, Load, LoadOutcome, LoadedFile};
-use windrow_extent::{Cut, Destination, ExtentError, ParquetSource, Resources, Rewrite};
-use windrow_model::{
-    ColumnType, Forecast, Lineage, PartitioningPolicy, Policy, Table, TimeUnit, Timestamp, Totals,
-};
+pub use watch::Watcher;
+use windrow_catalog::{Catalog, Load, LoadName, LoadOutcome, LoadedFile, Staging};
+use windrow_extent::{Cut, Destination, Resources, Rewrite};
+use windrow_model::{ExtentMeta, Forecast, Lineage, Policy, Table, TimeRange, Timestamp, Totals};
 
 type Result<T> = std::result::Result<T, IngestError>;
 
-/// How to load. The default suits most files.
-#[derive(Debug, Clone, Default)]
-pub struct IngestOptions {
-    /// Becomes the table's partitioning policy, in the same commit.
-    pub policy: Option<PartitioningPolicy>,
-    /// Write homogeneous extents at once, instead of leaving that to the partitioner.
-    pub partition: bool,
-    /// The datetime column to order by. The default is the table's, or else its first.
-    pub time_column: Option<String>,
-    /// Names the load. A retry under the same name adds nothing; a new name loads known files again.
-    pub load_id: Option<String>,
-    /// Load files even if the table has them already.
-    pub again: bool,
-    /// Drop digits below a microsecond from the times being loaded.
-    pub round_to_microseconds: bool,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct IngestReport {
     /// How many files were loaded.
     pub files: u64,
     pub written: Totals,
+    pub extents: Vec<ExtentMeta>,
     /// Files that the table already had, with the same path and content.
     pub skipped: Vec<PathBuf>,
-    /// The load id had been used before, so nothing was loaded.
+    /// The load id or an `ingest-by:` tag was in the table, so nothing was loaded.
     pub is_retry: bool,
+    /// How many rows went to the rejects file.
+    pub rejected: u64,
+    /// What the user may not expect of how the files were read.
+    pub notes: Vec<String>,
 }
 
 /// Loads `files` into `table`, which is created if it is new. `clock` gives the current time.
@@ -61,15 +67,30 @@ pub fn ingest(
     resources: Resources,
     clock: &(dyn Fn() -> Timestamp + Sync),
 ) -> Result<IngestReport> {
-    if !(1..=1024).contains(&table.chars().count()) || table.contains(char::is_control) {
+    if !Table::is_valid_name(table) {
         return Err(IngestError::TableName);
+    } else if let Some(rejects) = options.rejects.as_ref().filter(|path| files.has(path)) {
+        return Err(IngestError::RejectsAmongInputs(rejects.clone()));
     }
-    let loader = Loader { catalog, table, options, resources, clock };
-    resources.progress.start("Checking files", files.paths().len() as u64);
-    let fingerprint =
-        |path: &PathBuf| Fingerprint::take(path).inspect(|_| resources.progress.advance(1));
-    let files: Vec<Fingerprint> =
-        files.paths().par_iter().map(fingerprint).collect::<Result<_>>()?;
+    // It is never committed, so its files go when the load ends, or else at the next cleanup.
+    let scratch = catalog.stage(table)?;
+    let loader = Loader {
+        catalog,
+        table,
+        options,
+        resources,
+        clock,
+        scratch: &|| scratch.new_extent().path,
+    };
+    resources.progress.start("Checking files", files.0.len() as u64);
+    let examine = |file: &files::SourceFile| {
+        let fingerprint = matches!(file.content, Content::File(_))
+            .then(|| Fingerprint::take(file.path()))
+            .transpose()?;
+        resources.progress.advance(1);
+        Ok((Input::new(file, &options.read, loader.scratch)?, fingerprint))
+    };
+    let files: Vec<_> = files.0.par_iter().map(examine).collect::<Result<_>>()?;
     // A race is lost only to a load that committed some of this one, so each retry has less to do.
     loop {
         if let Some(report) = loader.attempt(&files)? {
@@ -78,105 +99,156 @@ pub fn ingest(
     }
 }
 
-/// The table that loading `files` would create, and its number of rows. Nothing is written.
-pub fn describe(files: &SourceFiles) -> Result<(Table, u64)> {
-    let paths: Vec<&Path> = files.paths().iter().map(PathBuf::as_path).collect();
-    target::table_after(None, "", &paths, &IngestOptions::default())
-}
-
-/// Opens one of the files that `table` was worked out from, to read it as that table's columns.
-pub fn open_as(path: &Path, table: &Table) -> std::result::Result<ParquetSource, ExtentError> {
-    inspect::open(path, |name| match table.schema.column(name).map(|column| &column.kind) {
-        Ok(ColumnType::Datetime(unit)) => *unit,
-        _ => TimeUnit::Micros,
-    })
-}
-
 struct Loader<'a> {
     catalog: &'a Catalog,
     table: &'a str,
     options: &'a IngestOptions,
     resources: Resources<'a>,
     clock: &'a (dyn Fn() -> Timestamp + Sync),
+    scratch: Scratch<'a>,
 }
 
+/// An input, and unless it is a stream, its content.
+type Examined = (Input, Option<Fingerprint>);
+
 impl Loader<'_> {
-    /// `None` if another process committed one of the files, or the load id, first.
-    fn attempt(&self, files: &[Fingerprint]) -> Result<Option<IngestReport>> {
+    /// `None` if another process committed one of the files, or the load's name, first.
+    fn attempt(&self, files: &[Examined]) -> Result<Option<IngestReport>> {
         let Self { catalog, options, .. } = *self;
-        let started = (self.clock)();
-        let existing = catalog.snapshot()?.table(self.table).ok().cloned();
-        let again = options.again || options.load_id.is_some();
-        let mut report = IngestReport::default();
-        if let (Some(table), Some(load_id)) = (&existing, &options.load_id) {
-            report.is_retry = catalog.has_load_id(table.id, load_id)?;
+        let (started, snapshot) = ((self.clock)(), catalog.snapshot()?);
+        let existing = snapshot.table(self.table).ok().cloned();
+        let name =
+            LoadName { load_id: options.load_id.as_deref(), if_not_exists: &options.if_not_exists };
+        let is_retry =
+            existing.as_ref().map_or(Ok(false), |table| catalog.has_load(table.id, name))?;
+        let mut report = IngestReport { is_retry, ..IngestReport::default() };
+        if is_retry {
+            return Ok(Some(report));
         }
-        let mut fresh = Vec::new();
-        for file in files.iter().filter(|_| !report.is_retry) {
-            match &existing {
-                Some(table) if !again && catalog.has_file(table.id, &file.file)? => {
-                    report.skipped.push(file.file.path.clone());
-                }
-                _ => fresh.push(file),
-            }
-        }
+        let skips_known = !options.again && options.load_id.is_none();
+        let (inputs, fingerprints) =
+            self.fresh(files, existing.as_deref().filter(|_| skips_known), &mut report)?;
         let policy = options.policy.clone().map(Policy::Partitioning);
-        if fresh.is_empty() {
+        if inputs.is_empty() {
             // The policy is still what the user asked for, and the partitioner can apply it.
-            let changed = |table: &&Arc<Table>| {
-                !report.is_retry && table.partitioning() != options.policy.as_ref()
-            };
+            let changed = |table: &&Arc<Table>| table.partitioning() != options.policy.as_ref();
             if let (Some(table), Some(policy)) = (existing.as_ref().filter(changed), &policy) {
                 catalog.set_policy(table, policy)?;
             }
             return Ok(Some(report));
         }
+        let mut table = existing.as_deref().cloned().unwrap_or_default();
+        self.table.clone_into(&mut table.name);
+        if options.partition && policy.is_none() && table.definition().is_none() {
+            return Err(IngestError::NoPolicy);
+        }
+        let mut prepared = Prepared::new(
+            inputs,
+            table,
+            existing.is_some().then_some(&snapshot),
+            options,
+            self.scratch,
+            self.resources,
+        )?;
+        let files_known_at = skips_known.then(|| snapshot.commit());
+        // Its pin would keep what maintenance replaces meanwhile.
+        drop(snapshot);
 
-        let paths: Vec<_> = fresh.iter().map(|file| file.file.path.as_path()).collect();
-        let (table, rows) = target::table_after(existing.as_deref(), self.table, &paths, options)?;
-        let cut = match (options.partition, table.definition()) {
-            (true, Some(definition)) => Cut::Partitions(definition.clone()),
-            (true, None) => return Err(IngestError::NoPolicy),
-            (false, _) => Cut::Arrival,
-        };
         let staging = catalog.stage(self.table)?;
-        let sources = paths.iter().map(|path| open_as(path, &table).map(Arc::new));
-        let is_first_pass = AtomicBool::new(options.partition);
-        let progress = self.resources.progress;
-        progress.start(&format!("Loading {}", self.table), Rewrite::steps(&table.schema, rows));
-        let forecast = |pass_rows: u64, pass_extents: u64| {
-            if let Some(definition) =
-                table.definition().filter(|_| is_first_pass.swap(false, Ordering::Relaxed))
-            {
-                let bytes = fresh.iter().map(|file| file.size).sum();
-                let totals =
-                    Totals { extents: pass_extents * rows.div_ceil(pass_rows), rows, bytes };
-                progress.note(&Forecast { definition: (**definition).clone(), totals }.to_string());
-            }
-        };
-        let extents = Destination::write(&staging, |destination| {
-            let (lineage, origin) = (Lineage::new(started), Some(staging.origin()));
-            Rewrite { table: &table, cut, lineage, origin, destination, resources: self.resources }
-                .run(sources, forecast)
-        })?;
-        fresh.iter().try_for_each(|file| file.check_unchanged())?;
-
-        (report.files, report.written) = (fresh.len() as u64, Totals::of(&extents));
-        let loaded: Vec<LoadedFile> = fresh.iter().map(|file| file.file.clone()).collect();
+        let extents = self.write(&prepared, &staging, started)?;
+        fingerprints.iter().try_for_each(|file| file.check_unchanged())?;
+        report.rejected =
+            options.rejects.as_ref().map_or(Ok(0), |path| prepared.write_rejects(path))?;
+        (report.files, report.written) = (prepared.files() as u64, Totals::of(&extents));
+        report.notes.append(&mut prepared.notes);
+        report.extents.clone_from(&extents);
+        let loaded: Vec<LoadedFile> = fingerprints.iter().map(|file| file.file.clone()).collect();
         let load = Load {
             table: self.table,
-            schema: &table.schema,
-            time_column: table.time_column.as_deref(),
+            schema: &prepared.table.schema,
+            time_column: prepared.table.time_column.as_deref(),
             policy: policy.as_ref(),
             extents,
             files: &loaded,
-            load_id: options.load_id.as_deref(),
-            again,
+            files_known_at,
+            name,
             started,
         };
         Ok(match catalog.commit_load(staging, load, (self.clock)())? {
             LoadOutcome::Committed(_) => Some(report),
             LoadOutcome::Raced => None,
         })
+    }
+
+    /// What `table` does not have of `files`. Of a text file that has grown, that is the new rows.
+    fn fresh<'f>(
+        &self,
+        files: &'f [Examined],
+        table: Option<&Table>,
+        report: &mut IngestReport,
+    ) -> Result<(Vec<Input>, Vec<&'f Fingerprint>)> {
+        let (mut inputs, mut fingerprints) = (Vec::new(), Vec::new());
+        for (input, fingerprint) in files {
+            let mut input = input.clone();
+            if let (Some(table), Some(content)) = (table, fingerprint) {
+                let earlier = self.catalog.loaded_from(table.id, &content.file.path)?;
+                if earlier.iter().any(|known| known.digest == content.file.digest) {
+                    report.skipped.push(content.file.path.clone());
+                    continue;
+                }
+                input.loaded_bytes =
+                    if input.is_text() { content.loaded_bytes(&earlier)? } else { 0 };
+                report.notes.extend(match input.loaded_bytes {
+                    0 if earlier.is_empty() => None,
+                    0 => Some(format!(
+                        "{} has changed since an earlier load, and was loaded whole.",
+                        input.name.display()
+                    )),
+                    _ => Some(format!(
+                        "{} has grown, and only its new rows were loaded.",
+                        input.name.display()
+                    )),
+                });
+            }
+            inputs.push(input);
+            fingerprints.extend(fingerprint);
+        }
+        Ok((inputs, fingerprints))
+    }
+
+    fn write(
+        &self,
+        prepared: &Prepared,
+        staging: &Staging,
+        started: Timestamp,
+    ) -> Result<Vec<ExtentMeta>> {
+        let (Prepared { table, rows, .. }, Resources { memory, progress }) =
+            (prepared, self.resources);
+        let definition = table.definition().filter(|_| self.options.partition);
+        let cut = definition.map_or(Cut::Arrival, |definition| Cut::Partitions(definition.clone()));
+        let is_first_pass = AtomicBool::new(true);
+        progress.start(&format!("Loading {}", self.table), Rewrite::steps(&table.schema, *rows));
+        let forecast = |pass_rows: u64, pass_extents: u64| {
+            if let Some(definition) =
+                definition.filter(|_| is_first_pass.swap(false, Ordering::Relaxed))
+            {
+                let totals = Totals {
+                    extents: pass_extents * rows.div_ceil(pass_rows),
+                    rows: *rows,
+                    bytes: prepared.expected_bytes(),
+                };
+                progress.note(&Forecast { definition: (**definition).clone(), totals }.to_string());
+            }
+        };
+        let lineage = Lineage {
+            created: TimeRange::at(self.options.creation_time.unwrap_or(started)),
+            tags: self.options.tags.clone(),
+            ..Lineage::new(started)
+        };
+        Ok(Destination::write(staging, |destination| {
+            let resources = Resources { memory: memory - prepared.held(), progress };
+            Rewrite { table, cut, lineage, origin: Some(staging.origin()), destination, resources }
+                .run((0..prepared.files()).map(|file| prepared.source(file)), forecast)
+        })?)
     }
 }

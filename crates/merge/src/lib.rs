@@ -99,7 +99,7 @@ pub fn execute(
                 };
                 let files = sources
                     .iter()
-                    .map(|extent| Ok(ExtentFile::open(snapshot.root(), extent)?.source));
+                    .map(|extent| Ok(ExtentFile::open(snapshot.root(), extent)?.source as _));
                 (OperationKind::Rebuild, rewrite.run(files, |_, _| {})?)
             }
         };

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use crate::{Partition, RangeValue, Schema, TimeNeeds, TimeRange, Timestamp};
+use crate::{Column, Partition, RangeValue, Schema, TimeNeeds, TimeRange, Timestamp};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ExtentId(pub Uuid);
@@ -173,6 +173,25 @@ impl ExtentMeta {
     /// `None` for a column that the table gained later, in which all of these rows are null.
     pub fn stats(&self, column: &str) -> Option<&ColumnStats> {
         self.schema.position(column).map(|position| &self.columns[position])
+    }
+
+    /// Whether the bounds of `column`, in the catalog and in the file, are in the terms of its type in
+    /// `table`, which may have widened since.
+    pub fn has_bounds_for(&self, table: &Schema, column: &str) -> bool {
+        let [stored, now] =
+            [&*self.schema, table].map(|of| Some(&of.columns[of.position(column)?].kind));
+        stored.zip(now).is_none_or(|(stored, now)| stored.has_bounds_for(now))
+    }
+
+    /// Whether `column`'s type keeps every value that the extent has in it, and its partition.
+    pub fn fits(&self, column: &Column) -> bool {
+        let key = self.partition.as_ref().and_then(|partition| partition.definition.hash.as_ref());
+        let keeps_hash =
+            column.kind.is_hashable() || key.is_none_or(|key| key.column != column.name);
+        keeps_hash
+            && self.schema.position(&column.name).is_none_or(|position| {
+                column.kind.holds(&self.schema.columns[position].kind, &self.columns[position])
+            })
     }
 
     pub fn original_size(&self) -> u64 {

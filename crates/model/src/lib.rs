@@ -4,6 +4,7 @@
 mod extent;
 mod forecast;
 mod group;
+pub mod json;
 mod partition;
 mod placement;
 mod policy;
@@ -11,6 +12,7 @@ mod schema;
 mod table;
 pub mod text;
 mod time;
+mod widen;
 
 pub use extent::{
     Checksums, ColumnStats, Commit, ExtentId, ExtentMeta, Lineage, OriginId, Totals, Value,
@@ -27,4 +29,5 @@ pub use policy::{
 };
 pub use schema::{Column, ColumnType, ORIGIN_COLUMN, Schema, SchemaError, TimeNeeds, TimeUnit};
 pub use table::{Table, TableId};
-pub use time::{TimeError, TimeRange, Timespan, Timestamp};
+pub use time::{DateOrder, TimeError, TimeRange, TimeStyle, Timespan, Timestamp, Unread, Zone};
+pub use widen::LARGEST_EXACT_INTEGER;

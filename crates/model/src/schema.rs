@@ -1,12 +1,14 @@
-//! Column types, and the rule by which a table's schema grows without changing a stored value.
+//! Column types and schemas.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::fmt;
+use std::str::FromStr;
 use std::sync::Arc;
 
 use arrow::datatypes::{self, DataType, Field, Fields};
 use serde::{Deserialize, Serialize};
 
+use crate::json;
 use crate::text::suggest;
 
 /// The hidden last column of every extent file, which holds each row's [`crate::OriginId`].
@@ -18,7 +20,7 @@ pub enum SchemaError {
     UnknownColumn { name: String, hint: String },
     #[error(
         "column `{column}` is {incoming} here but {existing} in the table or an earlier file; \
-         convert the column, or load into another table"
+         name one type for it with --schema, or load into another table"
     )]
     TypeConflict { column: String, existing: ColumnType, incoming: ColumnType },
     #[error(
@@ -27,6 +29,25 @@ pub enum SchemaError {
          --round-to-microseconds if they are the precise ones, or load these rows into another table"
     )]
     NoTimeUnit { column: String },
+    #[error(
+        "column `{column}` would have to become {kind}, which cannot keep all of its values; \
+         load these rows into another table"
+    )]
+    WouldChange { column: String, kind: ColumnType },
+    #[error("there is no type `{name}`; {hint}")]
+    UnknownType { name: String, hint: String },
+    #[error("cannot read a column from {0:?}; write each once, like At:datetime, Id:string")]
+    Malformed(String),
+}
+
+impl SchemaError {
+    /// For a column whose type, as widened, does not hold some of its values.
+    pub fn misfit(Column { name, kind }: &Column) -> Self {
+        match kind {
+            ColumnType::Datetime(_) => Self::NoTimeUnit { column: name.clone() },
+            _ => Self::WouldChange { column: name.clone(), kind: kind.clone() },
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -67,6 +88,18 @@ impl TimeNeeds {
         Self { precision: self.precision || other.precision, range: self.range || other.range }
     }
 
+    /// What one time, in nanoseconds, asks.
+    pub fn of(nanos: i128) -> Self {
+        match i64::try_from(nanos) {
+            Ok(nanos) => Self { precision: nanos % 1_000 != 0, range: false },
+            Err(_) => Self { precision: nanos % 1_000 != 0, range: true },
+        }
+    }
+
+    pub fn are_met_by(self, unit: TimeUnit) -> bool {
+        !if unit == TimeUnit::Nanos { self.range } else { self.precision }
+    }
+
     /// The unit that holds the times, which is `current` if either would.
     pub fn unit(self, column: &str, current: TimeUnit) -> Result<TimeUnit, SchemaError> {
         match (self.precision, self.range) {
@@ -101,9 +134,28 @@ pub enum ColumnType {
     List(Box<ColumnType>),
     Struct(Vec<Column>),
     Map(Box<ColumnType>, Box<ColumnType>),
+    /// Any JSON value, kept as its text.
+    Dynamic,
 }
 
 impl ColumnType {
+    /// What `decimal` without sizes stands for.
+    pub const DECIMAL: Self = Self::Decimal { precision: 38, scale: 18 };
+
+    /// Whether it can be a hash key.
+    pub fn is_hashable(&self) -> bool {
+        self.is_text() || matches!(self, Self::Int | Self::Long)
+    }
+
+    pub fn is_stored_as_text(&self) -> bool {
+        self.is_text() || *self == Self::Dynamic
+    }
+
+    /// Whether KQL sees it as `dynamic`.
+    pub fn is_dynamic(&self) -> bool {
+        self.is_nested() || *self == Self::Dynamic
+    }
+
     pub fn is_text(&self) -> bool {
         matches!(self, Self::String | Self::Guid)
     }
@@ -136,7 +188,7 @@ impl ColumnType {
                 DataType::Decimal128(precision, scale)
             }
             &Self::Decimal { precision, scale } => DataType::Decimal256(precision, scale),
-            Self::String | Self::Guid => DataType::Utf8,
+            Self::String | Self::Guid | Self::Dynamic => DataType::Utf8,
             Self::Binary => DataType::Binary,
             Self::Datetime(unit) => DataType::Timestamp(unit.arrow(), Some("UTC".into())),
             Self::Timespan(unit) => DataType::Duration(unit.arrow()),
@@ -152,17 +204,60 @@ impl ColumnType {
         }
     }
 
-    /// A type that holds the values of both. A datetime keeps this side's unit, because only the
-    /// values can say whether it has to change: see [`TimeNeeds`].
-    fn widen(&self, other: &Self) -> Option<Self> {
-        match (self, other) {
-            (a, b) if a == b => Some(a.clone()),
-            (Self::Null, typed) | (typed, Self::Null) => Some(typed.clone()),
-            (Self::Int, Self::Long) | (Self::Long, Self::Int) => Some(Self::Long),
-            (Self::String, Self::Guid) | (Self::Guid, Self::String) => Some(Self::String),
-            (Self::Datetime(_), Self::Datetime(_)) => Some(self.clone()),
-            _ => None,
-        }
+    /// The narrowest type that holds every value of `data_type` unchanged.
+    pub fn of_arrow(data_type: &DataType) -> Option<Self> {
+        use DataType as Arrow;
+        let unit = |unit: &datatypes::TimeUnit| match unit {
+            datatypes::TimeUnit::Nanosecond => TimeUnit::Nanos,
+            _ => TimeUnit::Micros,
+        };
+        let of = |field: &Field| Self::of_arrow(field.data_type()).map(Box::new);
+        Some(match data_type {
+            Arrow::Null => Self::Null,
+            Arrow::Boolean => Self::Bool,
+            Arrow::Int8 | Arrow::Int16 | Arrow::Int32 | Arrow::UInt8 | Arrow::UInt16 => Self::Int,
+            Arrow::Int64 | Arrow::UInt32 => Self::Long,
+            Arrow::UInt64 => Self::Decimal { precision: 20, scale: 0 },
+            Arrow::Float16 | Arrow::Float32 | Arrow::Float64 => Self::Real,
+            &(Arrow::Decimal32(precision, scale)
+            | Arrow::Decimal64(precision, scale)
+            | Arrow::Decimal128(precision, scale)
+            | Arrow::Decimal256(precision, scale)) => Self::decimal(precision, scale)?,
+            Arrow::Utf8 | Arrow::LargeUtf8 | Arrow::Utf8View => Self::String,
+            Arrow::Binary | Arrow::LargeBinary | Arrow::BinaryView | Arrow::FixedSizeBinary(_) => {
+                Self::Binary
+            }
+            Arrow::Date32 | Arrow::Date64 => Self::Datetime(TimeUnit::Micros),
+            Arrow::Timestamp(ticks, _) => Self::Datetime(unit(ticks)),
+            Arrow::Time32(ticks) | Arrow::Time64(ticks) | Arrow::Duration(ticks) => {
+                Self::Timespan(unit(ticks))
+            }
+            Arrow::Interval(_) => Self::Timespan(TimeUnit::Micros),
+            Arrow::Dictionary(_, values) => Self::of_arrow(values)?,
+            Arrow::RunEndEncoded(_, values) => *of(values)?,
+            Arrow::List(item)
+            | Arrow::LargeList(item)
+            | Arrow::FixedSizeList(item, _)
+            | Arrow::ListView(item)
+            | Arrow::LargeListView(item) => Self::List(of(item)?),
+            Arrow::Struct(fields) if !fields.is_empty() => {
+                let columns =
+                    fields.iter().map(|field| Some(Column::new(field.name(), *of(field)?)));
+                let names: HashSet<_> = fields.iter().map(|field| field.name()).collect();
+                (names.len() == fields.len())
+                    .then_some(Self::Struct(columns.collect::<Option<_>>()?))?
+            }
+            Arrow::Map(entries, _) => match entries.data_type() {
+                Arrow::Struct(pair) if pair.len() == 2 => Self::Map(of(&pair[0])?, of(&pair[1])?),
+                _ => return None,
+            },
+            _ => return None,
+        })
+    }
+
+    fn decimal(precision: u8, scale: i8) -> Option<Self> {
+        let is_valid = (1..=76).contains(&precision) && (0..=precision as i8).contains(&scale);
+        is_valid.then_some(Self::Decimal { precision, scale })
     }
 
     /// Kusto's name for the type.
@@ -179,7 +274,7 @@ impl ColumnType {
             Self::Binary => "binary",
             Self::Datetime(_) => "datetime",
             Self::Timespan(_) => "timespan",
-            Self::List(_) | Self::Struct(_) | Self::Map(..) => "dynamic",
+            Self::List(_) | Self::Struct(_) | Self::Map(..) | Self::Dynamic => "dynamic",
         }
     }
 }
@@ -214,7 +309,8 @@ impl Column {
     }
 
     pub fn field(&self) -> Field {
-        Field::new(&self.name, self.kind.arrow(), true)
+        let field = Field::new(&self.name, self.kind.arrow(), true);
+        if self.kind == ColumnType::Dynamic { field.with_metadata(json::marker()) } else { field }
     }
 }
 
@@ -241,23 +337,68 @@ impl Schema {
     pub fn first_datetime(&self) -> Option<&Column> {
         self.columns.iter().find(|column| column.kind.is_datetime())
     }
+}
 
-    /// Adds the columns that only `incoming` has, and widens types where no value changes.
-    pub fn extend(&mut self, incoming: &Self) -> Result<(), SchemaError> {
-        let positions: HashMap<String, usize> =
-            self.columns.iter().map(|column| column.name.clone()).zip(0..).collect();
-        for column in &incoming.columns {
-            let Some(&position) = positions.get(&column.name) else {
-                self.columns.push(column.clone());
-                continue;
-            };
-            let existing = &mut self.columns[position].kind;
-            *existing = existing.widen(&column.kind).ok_or_else(|| SchemaError::TypeConflict {
-                column: column.name.clone(),
-                existing: existing.clone(),
-                incoming: column.kind.clone(),
-            })?;
+impl FromStr for ColumnType {
+    type Err = SchemaError;
+
+    /// One of Kusto's type names, `binary`, or `decimal(PRECISION,SCALE)`.
+    fn from_str(name: &str) -> Result<Self, SchemaError> {
+        const NAMES: &str =
+            "bool int long real decimal string guid binary datetime timespan dynamic";
+        let sized = || {
+            let sizes = name.strip_prefix("decimal(")?.strip_suffix(')')?.split_once(',')?;
+            Self::decimal(sizes.0.trim().parse().ok()?, sizes.1.trim().parse().ok()?)
+        };
+        Ok(match name {
+            "bool" | "boolean" => Self::Bool,
+            "int" | "int32" => Self::Int,
+            "long" | "int64" => Self::Long,
+            "real" | "double" => Self::Real,
+            "decimal" => Self::DECIMAL,
+            "string" => Self::String,
+            "guid" | "uuid" | "uniqueid" => Self::Guid,
+            "binary" => Self::Binary,
+            "datetime" | "date" => Self::Datetime(TimeUnit::Micros),
+            "timespan" | "time" => Self::Timespan(TimeUnit::Micros),
+            "dynamic" => Self::Dynamic,
+            _ => sized().ok_or_else(|| SchemaError::UnknownType {
+                name: name.to_owned(),
+                hint: suggest(name, "types", NAMES.split(' ')),
+            })?,
+        })
+    }
+}
+
+impl FromStr for Schema {
+    type Err = SchemaError;
+
+    /// `name:type` pairs with commas between, as `windrow tables` prints them.
+    fn from_str(text: &str) -> Result<Self, SchemaError> {
+        let text = text.trim();
+        let mut rest = text.strip_prefix('(').and_then(|t| t.strip_suffix(')')).unwrap_or(text);
+        let mut schema = Self::default();
+        while !rest.trim().is_empty() {
+            let malformed = || SchemaError::Malformed(rest.trim().to_owned());
+            let (name, after) = rest.split_once(':').ok_or_else(malformed)?;
+            let sizes =
+                if after.trim_start().starts_with("decimal(") { after.find(')') } else { None };
+            let end = after[sizes.unwrap_or(0)..].find(',').map(|end| end + sizes.unwrap_or(0));
+            if name.trim().is_empty() || schema.position(name.trim()).is_some() {
+                return Err(malformed());
+            }
+            let kind = after[..end.unwrap_or(after.len())].trim().to_lowercase().parse()?;
+            schema.columns.push(Column::new(name.trim(), kind));
+            rest = end.map_or("", |end| &after[end + 1..]);
         }
-        Ok(())
+        Ok(schema)
+    }
+}
+
+impl fmt::Display for Schema {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let pairs =
+            self.columns.iter().map(|column| format!("{}:{}", column.name, column.kind.name()));
+        f.write_str(&pairs.collect::<Vec<_>>().join(", "))
     }
 }

@@ -33,6 +33,10 @@ impl Table {
         Self { id, name, schema, time_column, ..Self::default() }
     }
 
+    pub fn is_valid_name(name: &str) -> bool {
+        (1..=1024).contains(&name.chars().count()) && !name.contains(char::is_control)
+    }
+
     /// Replaces one policy, after checking it against the schema.
     pub fn set_policy(&mut self, policy: Policy) -> Result<(), PolicyError> {
         match policy {

@@ -71,7 +71,8 @@ fn run_operation(
     let started = clock();
     let definition = table.definition().expect("only a table with a policy has a backlog");
     let staging = catalog.stage(&table.name)?;
-    let files = sources.iter().map(|extent| Ok(ExtentFile::open(snapshot.root(), extent)?.source));
+    let files =
+        sources.iter().map(|extent| Ok(ExtentFile::open(snapshot.root(), extent)?.source as _));
     let outputs = Destination::write(&staging, |destination| {
         let (cut, lineage) = (Cut::Partitions(definition.clone()), Lineage::of(&sources));
         Rewrite { table, cut, lineage, origin: None, destination, resources }.run(files, |_, _| {})

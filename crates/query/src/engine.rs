@@ -10,7 +10,6 @@ use datafusion::execution::{
     SendableRecordBatchStream, SessionState, SessionStateBuilder, TaskContext,
 };
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::prelude::SessionConfig;
 use futures::StreamExt;
@@ -22,7 +21,8 @@ use crate::explain::{self, Analysis, Explanation};
 use crate::memory::QueryMemory;
 use crate::profile::{Cost, Profile, ScanCost, first_grouping};
 use crate::provider::{self, QueryScope, Tables};
-use crate::scan::{FileCache, PushIntoScan};
+use crate::rules::with_rules;
+use crate::scan::FileCache;
 use crate::{Language, Query, QueryError, Result, lower, sql};
 
 /// Up to this many rows after pruning, handing work to other threads costs more than it saves.
@@ -214,12 +214,10 @@ impl Engine {
             let batch_rows = batch_rows.min(config.batch_size());
             let config = config.with_batch_size(batch_rows);
 
-            let mut physical_rules = PhysicalOptimizer::new().rules;
-            physical_rules.insert(0, Arc::new(PushIntoScan));
             let builder = SessionStateBuilder::new()
                 .with_config(config)
-                .with_runtime_env(self.environment.clone())
-                .with_physical_optimizer_rules(physical_rules);
+                .with_runtime_env(self.environment.clone());
+            let builder = with_rules(builder, language);
             let state = match language {
                 Language::Kql => builder.build(),
                 Language::Sql => sql::with_dialect(builder).build(),

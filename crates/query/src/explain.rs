@@ -180,7 +180,13 @@ fn within_extents(
         let file = table.scope.open(extent)?;
         let rows_before = pages.rows;
         for (run, &rows) in extent.runs.iter().enumerate() {
-            let kept = matching_rows(&pruned.predicate, &file, run, &(0..rows as usize));
+            let kept = matching_rows(
+                &pruned.predicate,
+                &table.table.schema,
+                &file,
+                run,
+                &(0..rows as usize),
+            );
             pages.rows += kept.iter().map(|rows| rows.len() as u64).sum::<u64>();
             for column in &extent.schema.columns {
                 let bytes = pages_size(&file, run, &column.name, &kept);

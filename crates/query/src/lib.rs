@@ -13,6 +13,7 @@ mod memory;
 mod profile;
 mod provider;
 mod prune;
+mod rules;
 mod scan;
 mod sql;
 

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
@@ -90,7 +90,11 @@ impl QueryScope {
 
 /// The type that queries compute with.
 pub(crate) fn query_type(kind: &ColumnType) -> DataType {
-    if kind.is_text() { DataType::Utf8View } else { kind.arrow() }
+    match kind {
+        ColumnType::String | ColumnType::Guid => DataType::Utf8View,
+        ColumnType::Dynamic => DataType::LargeUtf8,
+        _ => kind.arrow(),
+    }
 }
 
 #[derive(Clone)]
@@ -106,8 +110,9 @@ type LastPruned = (Vec<Expr>, Arc<Pruned>);
 
 impl ExtentTable {
     fn new(scope: Arc<QueryScope>, table: Arc<Table>) -> Self {
-        let field = |Column { name, kind }: &Column| {
-            Field::new(name, query_type(kind), !(kind.is_text() && scope.language == Language::Kql))
+        let field = |column: &Column| {
+            let is_never_null = column.kind.is_text() && scope.language == Language::Kql;
+            column.field().with_data_type(query_type(&column.kind)).with_nullable(!is_never_null)
         };
         let schema =
             Arc::new(Schema::new(table.schema.columns.iter().map(field).collect::<Vec<_>>()));

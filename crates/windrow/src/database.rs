@@ -17,6 +17,8 @@ const WRITE_MEMORY: u64 = 1 << 30;
 const QUERY_MEMORY: u64 = 4 << 30;
 /// Below this, fixed buffers are most of the memory and the limit could not be kept.
 const LEAST_MEMORY: u64 = 16 << 20;
+/// The Parquet decoder recurses through a file's nesting before our limit on it can be checked.
+const STACK_BYTES: usize = 256 << 20;
 
 /// What a [`Database`] may use.
 #[derive(Clone)]
@@ -57,7 +59,7 @@ impl Options {
 
     /// New threads for work other than queries.
     pub fn pool(&self) -> Result<ThreadPool> {
-        Ok(ThreadPoolBuilder::new().num_threads(self.threads()).build()?)
+        Ok(ThreadPoolBuilder::new().num_threads(self.threads()).stack_size(STACK_BYTES).build()?)
     }
 
     /// A new engine for queries.
@@ -106,7 +108,7 @@ impl Database {
         Ok(Self { catalog: catalog()?, options, pool: OnceLock::new(), engine: OnceLock::new() })
     }
 
-    /// Loads Parquet files into `table`, creating it if it is new. All rows appear at once, or none.
+    /// Loads files into `table`, creating it if it is new. All rows appear at once, or none.
     pub fn ingest(
         &self,
         table: &str,

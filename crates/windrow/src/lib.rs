@@ -33,6 +33,7 @@ mod listings;
 mod sample;
 mod script;
 mod verify;
+mod watch;
 
 pub use database::{Database, Options};
 pub use demo::{Demo, DemoQuery, Measurement, run_demo};
@@ -42,11 +43,15 @@ pub use listing::Listing;
 pub use sample::{Sample, write_parquet};
 pub use script::statements;
 pub use verify::Verification;
+pub use watch::Watch;
 pub use windrow_catalog::{Operation, OperationKind, OperationState};
 pub use windrow_extent::{Progress, Silent};
-pub use windrow_ingest::{IngestOptions, IngestReport, SourceFiles};
+pub use windrow_ingest::{
+    DecimalMark, EpochUnit, Format, Header, IngestOptions, IngestReport, ReadOptions, SourceFiles,
+};
 pub use windrow_model::{
-    Forecast, PartitioningPolicy, Policy, PolicyKind, Timespan, Timestamp, Totals, text,
+    DateOrder, Forecast, PartitioningPolicy, Policy, PolicyKind, Schema, Timespan, Timestamp,
+    Totals, Zone, json, text,
 };
 pub use windrow_query::{Explanation, Language, Profile, Query, QueryError, Rows};
 

@@ -19,14 +19,6 @@ impl Database {
     pub fn tables(&self) -> Result<RecordBatch> {
         let snapshot = self.snapshot()?;
         let tables = snapshot.tables().iter().map(|table| Ok((table, snapshot.totals(table)?)));
-        let schema = |table: &Table| {
-            let columns = table
-                .schema
-                .columns
-                .iter()
-                .map(|column| format!("{}:{}", column.name, column.kind.name()));
-            columns.collect::<Vec<_>>().join(", ")
-        };
         Listing::of(&tables.collect::<Result<Vec<_>>>()?)
             .text("TableName", |(table, _)| Some(table.name.clone()))
             .long("RowCount", |(_, totals)| Some(totals.rows))
@@ -34,7 +26,7 @@ impl Database {
             .long("ExtentSize", |(_, totals)| Some(totals.bytes))
             .text("TimeColumn", |(table, _)| table.time_column.clone())
             .text("PartitionKeys", |(table, _)| Some(table.definition()?.to_string()))
-            .text("Schema", |(table, _)| Some(schema(table)))
+            .text("Schema", |(table, _)| Some(table.schema.to_string()))
             .finish()
     }
 

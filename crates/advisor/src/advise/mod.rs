@@ -9,6 +9,8 @@ use std::sync::Arc;
 use itertools::Itertools;
 use verdict::{Candidate, Usage};
 use windrow::{Database, Listing, Options, PartitioningPolicy, Profile, SourceFiles, Timespan};
+use windrow_extent::Resources;
+use windrow_ingest::Prepared;
 use windrow_model::Table;
 use windrow_query::Tables;
 
@@ -117,15 +119,16 @@ fn of_files<'a>(
     options: &Options,
     workload: &'a Workload,
 ) -> Result<Evidence<'a>> {
-    let (table, rows) = options.pool()?.install(|| windrow_ingest::describe(files))?;
-    let (table, engine) = (Arc::new(table), options.engine()?);
+    let resources = Resources { memory: options.work_memory(), progress: &*options.progress };
+    let prepared = options.pool()?.install(|| Prepared::read(files, resources))?;
+    let (table, engine) = (Arc::new(prepared.table.clone()), options.engine()?);
     let queries = workload.profiles(&table.name, |asked| {
         Ok(engine.profile(Tables::StandIn(table.clone()), asked.query(), (options.clock)())?)
     })?;
-    let survey = Survey::of(&table, &Input::of_files(files, &table, rows), options)?;
+    let survey = Survey::of(&table, &Input::of_files(&prepared), options)?;
     let sampled = survey.sample.places.len();
     let stretches = FILE_ARRIVALS.min(sampled / 20).max(1);
-    let title = match files.paths() {
+    let title = match &files.paths()[..] {
         [only] => only.file_name().unwrap_or_default().to_string_lossy().into_owned(),
         all => format!("{} files", all.len()),
     };

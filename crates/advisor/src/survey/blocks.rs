@@ -6,10 +6,11 @@ use arrow::array::{ArrayRef, AsArray, Int64Array};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Int64Type};
 use rayon::prelude::*;
-use windrow::{Options, SourceFiles};
+use windrow::Options;
 use windrow_catalog::Snapshot;
-use windrow_extent::{ExtentError, ExtentFile, ParquetSource, TextForm, map_limited};
-use windrow_model::{Column, ColumnType, ExtentMeta, Table, Totals};
+use windrow_extent::{ExtentError, ExtentFile, Source, map_limited};
+use windrow_ingest::Prepared;
+use windrow_model::{Column, ColumnType, ExtentMeta, Totals};
 
 use crate::Result;
 
@@ -18,9 +19,12 @@ const BLOCK_CELLS: usize = 1 << 19;
 /// What a thread holds for each column that it reads: a page and a dictionary, decoded.
 const READER_BYTES: u64 = 2 << 20;
 
-type Opener<'a> = dyn Fn(usize) -> std::result::Result<Arc<ParquetSource>, ExtentError> + Sync + 'a;
+type Opener<'a> = dyn Fn(usize) -> std::result::Result<Arc<dyn Source>, ExtentError> + Sync + 'a;
 
-/// Parquet files in arrival order, each opened only while it is read.
+/// A source, its number, one of its groups, and that group's first row and length.
+type Group = (Arc<dyn Source>, usize, usize, (usize, usize));
+
+/// Files in arrival order, each opened only while it is read.
 pub(crate) struct Input<'a> {
     pub(crate) rows: u64,
     files: usize,
@@ -37,14 +41,13 @@ pub(crate) struct Block {
 }
 
 impl<'a> Input<'a> {
-    pub(crate) fn of_files(files: &'a SourceFiles, table: &'a Table, rows: u64) -> Self {
-        let open =
-            |index: usize| windrow_ingest::open_as(&files.paths()[index], table).map(Arc::new);
-        Self { rows, files: files.paths().len(), open: Box::new(open) }
+    pub(crate) fn of_files(files: &'a Prepared) -> Self {
+        Self { rows: files.rows, files: files.files(), open: Box::new(|index| files.source(index)) }
     }
 
     pub(crate) fn of_extents(snapshot: &'a Snapshot, extents: &'a [Arc<ExtentMeta>]) -> Self {
-        let open = |index: usize| Ok(ExtentFile::open(snapshot.root(), &extents[index])?.source);
+        let open =
+            |index: usize| Ok(ExtentFile::open(snapshot.root(), &extents[index])?.source as _);
         Self { rows: Totals::of(extents).rows, files: extents.len(), open: Box::new(open) }
     }
 
@@ -61,7 +64,8 @@ impl<'a> Input<'a> {
         let groups = (0..self.files).flat_map(|file| match (self.open)(file) {
             Ok(source) => {
                 let starts = source
-                    .row_groups()
+                    .groups()
+                    .into_iter()
                     .scan(0, |end, rows| Some((std::mem::replace(end, *end + rows), rows)));
                 starts
                     .enumerate()
@@ -71,15 +75,10 @@ impl<'a> Input<'a> {
             Err(error) => vec![Err(error)],
         });
         let at_once = options.work_memory() / 2 / (READER_BYTES * columns.len().max(1) as u64);
-        let read = |group: std::result::Result<
-            (Arc<ParquetSource>, _, _, (usize, usize)),
-            ExtentError,
-        >| {
+        let read = |group: std::result::Result<Group, ExtentError>| {
             let (source, file, group, (first, rows)) = group?;
             let all = 0..rows;
-            let open = |column| {
-                source.read(group, column, std::slice::from_ref(&all), block_rows, TextForm::Coded)
-            };
+            let open = |column| source.read_rows(group, column, all.clone(), block_rows);
             let mut readers =
                 columns.iter().map(open).collect::<std::result::Result<Vec<_>, _>>()?;
             all.step_by(block_rows).try_for_each(|start| {

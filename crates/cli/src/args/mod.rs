@@ -1,6 +1,7 @@
 //! The command line, and its help.
 
 mod analysis;
+mod load;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -11,6 +12,7 @@ use clap::{ArgGroup, Args, Parser, Subcommand};
 use windrow::{PolicyKind, Sample};
 
 pub use self::analysis::{Advise, Bench, Page, Queries, Report, Tune};
+pub use self::load::Ingest;
 use crate::output::Format;
 
 /// Partitions telemetry into Parquet extents under a Kusto policy, and queries it with pruning.
@@ -73,13 +75,14 @@ Examples:
   windrow generate data --rows 1000000
   windrow generate backfill --rows 1000000 --days 365 --out-of-order 1")]
     Generate(Generate),
-    /// Load Parquet files into a table, creating it if it is new
+    /// Load Parquet, CSV, JSON or Arrow files into a table, creating it if it is new
     #[command(after_help = "\
 Examples:
   windrow ingest events data/
-  windrow ingest events 'logs/2026-*/*.parquet' --time-column Received
+  windrow ingest events 'logs/2026-*/*.json.gz' --time-column Received --rejects bad.jsonl
+  windrow ingest events --watch inbox/
   windrow ingest events data/ --key TenantId --partitions 128 --partition")]
-    Ingest(Ingest),
+    Ingest(Box<Ingest>),
     /// Set, show or clear a table's partitioning, merge or sharding policy
     #[command(
         subcommand,
@@ -207,34 +210,6 @@ pub struct Generate {
     /// The same seed and options give the same rows
     #[arg(long, default_value_t = Sample::default().seed)]
     pub seed: u64,
-}
-
-#[derive(Args)]
-pub struct Ingest {
-    pub table: String,
-    /// Parquet files, folders of them, or globs
-    #[arg(required = true)]
-    pub paths: Vec<PathBuf>,
-    /// Write homogeneous extents at once, under the table's policy
-    #[arg(long)]
-    pub partition: bool,
-    /// Set the partitioning policy from this JSON file, in the same commit
-    #[arg(long, value_name = "FILE", conflicts_with = "keys")]
-    pub policy: Option<PathBuf>,
-    /// The datetime column that orders rows [default: the table's, or else its first]
-    #[arg(long, value_name = "COLUMN")]
-    pub time_column: Option<String>,
-    /// Name this load: a retry with the same name adds nothing, and a new name loads known files again
-    #[arg(long, value_name = "KEY")]
-    pub load_id: Option<String>,
-    /// Load files even if the table already has the same path and content
-    #[arg(long)]
-    pub again: bool,
-    /// Round the loaded times down to whole microseconds
-    #[arg(long)]
-    pub round_to_microseconds: bool,
-    #[command(flatten)]
-    pub keys: Keys,
 }
 
 /// A partitioning policy given as options.

@@ -60,7 +60,7 @@ pub fn run(Cli { global, command }: Cli) -> Result<()> {
     match command {
         Command::Demo { rows } => demo::demo(context, rows),
         Command::Generate(args) => load::generate(context, &args),
-        Command::Ingest(args) => load::ingest(context, args),
+        Command::Ingest(args) => load::ingest(context, *args),
         Command::Policy(command) => policy::run(context, command),
         Command::Partition(args) => maintenance::run(context, &args, Database::partition),
         Command::Merge(args) => maintenance::run(context, &args, Database::merge),

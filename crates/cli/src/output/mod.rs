@@ -1,6 +1,6 @@
 //! Printing rows. Every format but xlsx streams, so a result may be larger than memory.
 
-mod cells;
+mod csv;
 mod table;
 mod xlsx;
 
@@ -11,11 +11,11 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use cells::Cells;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::{Compression, ZstdLevel};
 use parquet::file::properties::WriterProperties;
 use serde_json::Value as Json;
+use windrow::json::Cells;
 use windrow_advisor::Section;
 use xlsx::Book;
 
@@ -69,7 +69,7 @@ impl Format {
         let mut out = self.stdout()?;
         match self {
             Self::Table => table::write(schema, batches, &mut out)?,
-            Self::Csv => write_csv(schema, batches, &mut out)?,
+            Self::Csv => csv::write(schema, batches, &mut out)?,
             Self::Json => write_json(batches, ["[", ",\n ", "]\n"], "[]\n", &mut out)?,
             Self::Jsonl => write_json(batches, ["", "\n", "\n"], "", &mut out)?,
             Self::Xlsx => {
@@ -126,40 +126,9 @@ impl Format {
     }
 }
 
-/// A null is an empty field and an empty string is `""`, so that the two stay apart.
-fn write_csv(
-    schema: &SchemaRef,
-    batches: impl Iterator<Item = Result<RecordBatch>>,
-    out: &mut impl Write,
-) -> Result<()> {
-    fn field(index: usize, text: Option<&str>, out: &mut impl Write) -> io::Result<()> {
-        out.write_all(if index > 0 { b"," } else { b"" })?;
-        match text {
-            Some(text) if text.is_empty() || text.contains([',', '"', '\n', '\r']) => {
-                write!(out, "\"{}\"", text.replace('"', "\"\""))
-            }
-            _ => out.write_all(text.unwrap_or("").as_bytes()),
-        }
-    }
-
-    schema
-        .fields()
-        .iter()
-        .enumerate()
-        .try_for_each(|(index, column)| field(index, Some(column.name()), out))?;
-    writeln!(out)?;
-    for batch in batches {
-        let batch = batch?;
-        let mut columns = Cells::of(&batch)?;
-        for row in 0..batch.num_rows() {
-            columns
-                .iter_mut()
-                .enumerate()
-                .try_for_each(|(index, cells)| field(index, cells.text(row), out))?;
-            writeln!(out)?;
-        }
-    }
-    Ok(())
+fn cells_of(batch: &RecordBatch) -> Result<Vec<Cells<'_>>> {
+    let columns = batch.schema_ref().fields().iter().zip(batch.columns());
+    columns.map(|(field, array)| Ok(Cells::new(field, array)?)).collect()
 }
 
 fn write_json(
@@ -177,13 +146,17 @@ fn write_json(
             .iter()
             .map(|f| format!("{}:", Json::from(f.name().as_str())))
             .collect();
-        let mut columns = Cells::of(&batch)?;
+        let mut columns = cells_of(&batch)?;
         for row in 0..batch.num_rows() {
             write!(out, "{}{{", if std::mem::take(&mut is_first) { open } else { between })?;
             for (index, (key, cells)) in keys.iter().zip(&mut columns).enumerate() {
-                [if index > 0 { b"," } else { &b""[..] }, key.as_bytes(), cells.json(row)]
-                    .iter()
-                    .try_for_each(|part| out.write_all(part))?;
+                [
+                    if index > 0 { b"," } else { &b""[..] },
+                    key.as_bytes(),
+                    cells.json(row).as_bytes(),
+                ]
+                .iter()
+                .try_for_each(|part| out.write_all(part))?;
             }
             out.write_all(b"}")?;
         }

@@ -7,7 +7,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use unicode_width::UnicodeWidthStr;
 
-use super::cells::Cells;
+use super::cells_of;
 use super::printable;
 
 /// Rows are measured this many at a time, and columns only ever widen.
@@ -35,7 +35,7 @@ pub(super) fn write(
     };
     for batch in batches {
         let batch = batch?;
-        let mut columns = Cells::of(&batch)?;
+        let mut columns = cells_of(&batch)?;
         for row in 0..batch.num_rows() {
             let cells = columns
                 .iter_mut()

@@ -8,7 +8,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, SchemaRef};
 use rust_xlsxwriter::{ExcelDateTime, Format, Workbook, Worksheet};
 
-use super::cells::Cells;
+use super::cells_of;
 
 const MOST_ROWS: u32 = 1_048_576;
 /// Excel keeps this many digits of a number.
@@ -38,7 +38,7 @@ impl Book {
         let mut line = 0;
         for batch in batches {
             let batch = batch?;
-            let mut columns = Cells::of(&batch)?;
+            let mut columns = cells_of(&batch)?;
             for row in 0..batch.num_rows() {
                 line += 1;
                 ensure!(

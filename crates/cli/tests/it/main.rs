@@ -2,5 +2,6 @@
 
 mod analysis;
 mod commands;
+mod loading;
 mod processes;
 mod support;

@@ -24,7 +24,7 @@ impl Limit {
 
     /// At most `entries` for `rows` values, with an early end if they are nearly all distinct.
     pub(crate) fn new(entries: usize, rows: usize) -> Self {
-        Self { entries, judged_from: (rows / 32).max(1024) }
+        Self { entries, judged_from: (rows / 32).max((rows / 4).clamp(256, 1024)) }
     }
 
     pub(crate) fn entries(entries: usize) -> Self {
@@ -53,7 +53,9 @@ impl<T: Copy + Eq + Hash> Dictionary<T> {
             built: Self { entries: Vec::new(), codes: Vec::with_capacity(rows) },
             limit,
             state: RandomState::default(),
-            table: HashTable::with_capacity((rows / 8).min(limit.entries).min(1 << 13)),
+            table: HashTable::with_capacity(
+                (rows / 8).clamp(1 << 10, 1 << 13).min(limit.entries).min(rows),
+            ),
             cache: vec![(0, VACANT); (rows / 4).clamp(16, 1 << 13).next_power_of_two()],
         }
     }
@@ -66,7 +68,7 @@ impl<T: Copy + Eq + Hash> Dictionary<T> {
         value: impl Fn(I) -> T,
     ) -> Option<Self> {
         let mut builder = Self::builder(items.len(), limit);
-        items.chunks(1024).try_for_each(|items| builder.extend(items, &token, &value))?;
+        items.chunks(256).try_for_each(|items| builder.extend(items, &token, &value))?;
         Some(builder.finish())
     }
 }

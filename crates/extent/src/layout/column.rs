@@ -61,7 +61,7 @@ impl Block {
             Long | Real | Datetime(_) | Timespan(_) => {
                 BlockValues::Wide(reordered(&numbers(array), order))
             }
-            text if text.is_text() => BlockValues::Text(
+            text if text.is_stored_as_text() => BlockValues::Text(
                 TextBlock::new(array, order).ok_or(ArrowError::OffsetOverflowError(array.len()))?,
             ),
             _ => return Self::of_any_kind(array, order),

@@ -1,4 +1,4 @@
-//! The kernel that lays rows out: it reads Parquet sources and writes sorted extents.
+//! The kernel that lays rows out: it reads sources and writes sorted extents.
 //!
 //! Rows are taken in passes that fit the memory limit. A pass reads only the key and time columns
 //! to decide where each row goes (`plan`), and then moves the other columns a few at a time
@@ -25,7 +25,7 @@ use self::pass::Passes;
 pub use self::pass::{pass_share, rebuild_memory};
 use self::plan::Plan;
 use crate::write::FileFormat;
-use crate::{Destination, ParquetSource, Resources, Result, map_limited};
+use crate::{Destination, ParquetSource, Resources, Result, Source, map_limited};
 
 /// The least memory for a pass in arrival order. With less, wide rows would give short extents.
 const ARRIVAL_PASS_BYTES: u64 = 256 << 20;
@@ -73,7 +73,7 @@ impl Rewrite<'_> {
     /// pass writes, `planned` hears how many rows it has and how many extents it will make.
     pub fn run(
         &self,
-        sources: impl Iterator<Item = Result<Arc<ParquetSource>>> + Send,
+        sources: impl Iterator<Item = Result<Arc<dyn Source>>> + Send,
         planned: impl Fn(u64, u64) + Sync,
     ) -> Result<Vec<ExtentMeta>> {
         let sort_columns = self.table.sort_columns(self.cut.definition().map(|key| &**key));

@@ -8,7 +8,7 @@ use arrow::array::ArrayRef;
 use windrow_model::{Column, ExtentMeta, Table};
 
 use super::Cut;
-use crate::{ParquetSource, Result, TextForm};
+use crate::{Result, Source};
 
 /// A row's place in its block fits 16 bits, and a block of numbers fits a 512 KiB cache.
 pub(super) const BLOCK_ROWS: usize = 1 << 16;
@@ -71,7 +71,7 @@ fn footer_bytes(extent: &ExtentMeta) -> u64 {
 
 /// Adjacent rows of one row group: the unit of decoding.
 pub(super) struct Segment {
-    source: Arc<ParquetSource>,
+    source: Arc<dyn Source>,
     group: usize,
     pub(super) rows: Range<usize>,
     block_rows: usize,
@@ -90,8 +90,7 @@ impl Segment {
         &self,
         column: &Column,
     ) -> Result<impl Iterator<Item = Result<ArrayRef>> + use<>> {
-        let rows = std::slice::from_ref(&self.rows);
-        self.source.read(self.group, column, rows, self.block_rows, TextForm::Coded)
+        self.source.read_rows(self.group, column, self.rows.clone(), self.block_rows)
     }
 }
 
@@ -142,10 +141,10 @@ impl Pass {
     }
 
     /// The row group that the pass is all of, if its pages may be copied.
-    pub(super) fn copied_group(&self) -> Option<(&ParquetSource, usize)> {
+    pub(super) fn copied_group(&self) -> Option<(&dyn Source, usize)> {
         let Segment { source, group, rows, may_be_copied, .. } = self.segments.first()?;
-        let is_whole = rows.start == 0 && source.row_groups().nth(*group) == Some(self.rows);
-        (*may_be_copied && is_whole).then_some((source, *group))
+        let is_whole = rows.start == 0 && source.groups()[*group] == self.rows;
+        (*may_be_copied && is_whole).then_some((&**source, *group))
     }
 
     fn add(&mut self, segment: Segment) {
@@ -168,7 +167,7 @@ pub(super) struct Passes<'a, S> {
     limits: Limits,
 }
 
-impl<'a, S: Iterator<Item = Result<Arc<ParquetSource>>>> Passes<'a, S> {
+impl<'a, S: Iterator<Item = Result<Arc<dyn Source>>>> Passes<'a, S> {
     pub(super) fn new(
         sources: S,
         columns: &'a [Column],
@@ -179,8 +178,8 @@ impl<'a, S: Iterator<Item = Result<Arc<ParquetSource>>>> Passes<'a, S> {
         Self { sources, waiting: VecDeque::new(), columns, keys, cut, limits }
     }
 
-    fn divide(&mut self, source: &Arc<ParquetSource>) -> Result<()> {
-        for (group, rows) in source.row_groups().enumerate().filter(|(_, rows)| *rows > 0) {
+    fn divide(&mut self, source: &Arc<dyn Source>) -> Result<()> {
+        for (group, rows) in source.groups().into_iter().enumerate().filter(|(_, rows)| *rows > 0) {
             let sizes = self.columns.iter().map(|column| source.decoded_size(group, column));
             let sizes: Vec<u64> = sizes.collect::<Result<_>>()?;
             let width = sizes.iter().max().map_or(1, |widest| widest.div_ceil(rows as u64).max(1));
@@ -191,7 +190,7 @@ impl<'a, S: Iterator<Item = Result<Arc<ParquetSource>>>> Passes<'a, S> {
             }
             let may_be_copied = matches!(self.cut, Cut::Arrival)
                 && rows >= LEAST_COPIED_ROWS
-                && self.columns.iter().any(|column| source.can_copy(group, column));
+                && self.columns.iter().any(|column| source.copyable(group, column).is_some());
             let step = rows.div_ceil(rows.div_ceil(most));
             self.waiting.extend((0..rows).step_by(step).map(|start| {
                 let part = start..rows.min(start + step);
@@ -237,7 +236,7 @@ impl<'a, S: Iterator<Item = Result<Arc<ParquetSource>>>> Passes<'a, S> {
     }
 }
 
-impl<S: Iterator<Item = Result<Arc<ParquetSource>>>> Iterator for Passes<'_, S> {
+impl<S: Iterator<Item = Result<Arc<dyn Source>>>> Iterator for Passes<'_, S> {
     type Item = Result<Pass>;
 
     fn next(&mut self) -> Option<Result<Pass>> {

@@ -117,8 +117,9 @@ impl TextBlock {
         let (strings, codes) = if let Some(coded) = array.as_dictionary_opt::<Int32Type>() {
             let codes = super::column::reordered(coded.keys().values(), order);
             (Strings::of(coded.values().as_string()), Some(codes))
+        } else if let (Some(plain), None) = (array.as_string_opt(), order) {
+            (Strings::of(plain), None)
         } else {
-            // Any other form is a column of nulls, or rare.
             let views = array
                 .as_string_view_opt()
                 .cloned()

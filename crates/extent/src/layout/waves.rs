@@ -14,7 +14,7 @@ use super::pass::Pass;
 use super::plan::{Output, Plan};
 use crate::encode::{self, Encoded};
 use crate::write::{ExtentWriter, FileFormat};
-use crate::{ParquetSource, Result, map_limited};
+use crate::{ParquetSource, Result, Source, map_limited};
 
 /// Columns share a wave up to this size. Smaller waves reuse memory that is already mapped, and
 /// larger ones wait for the slowest thread less often.
@@ -66,7 +66,7 @@ struct Mover<'a> {
     splits: Vec<Vec<Split>>,
     decoded: BTreeMap<usize, DecodedColumn>,
     /// The row group whose rows, as they are, make the only extent.
-    copied: Option<(&'a ParquetSource, usize)>,
+    copied: Option<(&'a dyn Source, usize)>,
 }
 
 impl Mover<'_> {
@@ -128,7 +128,8 @@ impl Mover<'_> {
     }
 
     fn copied_from(&self, column: usize) -> Option<(&ParquetSource, usize)> {
-        self.copied.filter(|(source, group)| source.can_copy(*group, &self.format.columns[column]))
+        let (source, group) = self.copied?;
+        Some((source.copyable(group, &self.format.columns[column])?, group))
     }
 
     fn decode(&mut self, wave: Range<usize>) -> Result<()> {

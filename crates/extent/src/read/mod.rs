@@ -3,8 +3,13 @@
 mod checked;
 mod conform;
 mod extent;
+mod footer;
+mod parquet;
 mod source;
 
 pub(crate) use checked::CheckedFile;
+pub use conform::conform;
 pub use extent::{ExtentFile, Page};
-pub use source::{ParquetSource, TextForm};
+pub use source::{Batches, Source};
+
+pub use self::parquet::{ParquetSource, TextForm, guard};

@@ -56,7 +56,8 @@ impl FileFormat {
             .set_sorting_columns((!sort_columns.is_empty()).then(|| sorting.collect()))
             .build();
         // Parquet has no type for a duration, so other readers need Arrow's schema to see one.
-        if columns.iter().any(|c| matches!(c.kind, ColumnType::Timespan(_)) || c.kind.is_nested()) {
+        if columns.iter().any(|c| matches!(c.kind, ColumnType::Timespan(_)) || c.kind.is_dynamic())
+        {
             add_encoded_arrow_schema_to_metadata(&arrow, &mut properties);
         }
         Ok(Self {

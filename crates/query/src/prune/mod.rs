@@ -35,6 +35,7 @@ pub(crate) fn prune(
         predicate.may_match(&|column, test| {
             let all_null = ColumnStats { nulls: extent.rows, ..ColumnStats::default() };
             test.may_match(extent.stats(column).unwrap_or(&all_null), extent.rows)
+                || !extent.has_bounds_for(&table.schema, column)
         })
     });
     Ok(Pruned { predicate, extents, after_hash, after_range })

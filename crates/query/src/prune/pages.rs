@@ -4,17 +4,19 @@ use std::ops::Range;
 
 use itertools::Itertools;
 use windrow_extent::ExtentFile;
+use windrow_model::Schema;
 
 use super::Predicate;
 
 /// The stretches of `rows`, in one run of `file`, that may hold a match. They ascend and do not touch.
 pub(crate) fn matching_rows(
     predicate: &Predicate,
+    schema: &Schema,
     file: &ExtentFile,
     run: usize,
     rows: &Range<usize>,
 ) -> Vec<Range<usize>> {
-    let of = |part| matching_rows(part, file, run, rows);
+    let of = |part| matching_rows(part, schema, file, run, rows);
     let all = || vec![rows.clone()];
     match predicate {
         Predicate::All(parts) => {
@@ -23,6 +25,7 @@ pub(crate) fn matching_rows(
         Predicate::Any(parts) => {
             joined(parts.iter().flat_map(of).sorted_by_key(|range| range.start))
         }
+        Predicate::Column(column, _) if !file.meta.has_bounds_for(schema, column) => all(),
         Predicate::Column(column, test) => match file.pages(run, column) {
             pages if pages.is_empty() || pages.iter().any(|page| page.stats.is_none()) => all(),
             pages => {

@@ -24,9 +24,6 @@ use super::morsel::{Columns, batch};
 use super::text::{decoded, detached};
 use super::{Morsel, Scan, deal};
 
-/// DataFusion's own batch size, which its operators and their memory accounting are made for.
-const BATCH_ROWS: usize = 8192;
-
 #[derive(Clone)]
 pub(crate) struct ScanExec {
     pub(super) scan: Arc<Scan>,
@@ -82,12 +79,16 @@ fn properties(schema: SchemaRef, partitions: usize) -> Arc<PlanProperties> {
 
 /// The morsel's matching rows, in batches that share only dictionaries, because an operator that
 /// holds a batch is charged for every buffer that it touches.
-fn rows(scan: Arc<Scan>, morsel: &Morsel) -> impl Iterator<Item = Result<RecordBatch>> + use<> {
+fn rows(
+    scan: Arc<Scan>,
+    morsel: &Morsel,
+    batch_rows: usize,
+) -> impl Iterator<Item = Result<RecordBatch>> + use<> {
     let read = scan.read(morsel).transpose();
     let batches = read.into_iter().map_ok(move |Columns { arrays, rows }| {
         let schema = scan.schema.clone();
-        (0..rows).step_by(BATCH_ROWS).map(move |start| {
-            let length = BATCH_ROWS.min(rows - start);
+        (0..rows).step_by(batch_rows).map(move |start| {
+            let length = batch_rows.min(rows - start);
             let part = |array| {
                 if length == rows { decoded(array) } else { detached(array, start, length) }
             };
@@ -133,12 +134,20 @@ impl ExecutionPlan for ScanExec {
         ))
     }
 
-    fn execute(&self, partition: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+    fn execute(
+        &self,
+        partition: usize,
+        task: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
         let scan = self.scan.clone();
         let batches: Box<dyn Iterator<Item = Result<RecordBatch>> + Send> = match &self.work {
             Work::Rows(shares) => {
-                let share = shares[partition].clone();
-                Box::new((0..share.len()).flat_map(move |index| rows(scan.clone(), &share[index])))
+                let (share, batch_rows) =
+                    (shares[partition].clone(), task.session_config().batch_size());
+                Box::new(
+                    (0..share.len())
+                        .flat_map(move |index| rows(scan.clone(), &share[index], batch_rows)),
+                )
             }
             Work::Groups(aggregation, shares) => {
                 let (aggregation, share) = (aggregation.clone(), shares[partition].clone());

@@ -15,13 +15,14 @@ use datafusion::common::cast::as_boolean_array;
 use datafusion::common::internal_datafusion_err;
 use datafusion::error::Result;
 use windrow_extent::{ExtentFile, TextForm};
-use windrow_model::{ColumnStats, Value};
+use windrow_model::{ColumnStats, ColumnType, Value};
 
 use super::selection::Selection;
 use super::text::{Coded, decoded, settle_nulls};
 use super::{Filter, Keep, Morsel, Scan};
 use crate::Language;
 use crate::error::external;
+use crate::provider::query_type;
 use crate::prune::{matching_rows, pages_size};
 
 /// The projected columns of a morsel's matching rows. Text may be coded.
@@ -42,8 +43,13 @@ impl Scan {
             return Ok(Some(Columns { arrays: Vec::new(), rows: morsel.rows.len() }));
         }
         let file = self.table.scope.open(&morsel.extent)?;
-        let selection =
-            Selection::new(matching_rows(&self.pruned.predicate, &file, morsel.run, &morsel.rows));
+        let selection = Selection::new(matching_rows(
+            &self.pruned.predicate,
+            &self.table.table.schema,
+            &file,
+            morsel.run,
+            &morsel.rows,
+        ));
         let mut reader =
             Reader { scan: self, file, run: morsel.run, selection, loaded: Vec::new() };
         for (index, filter) in self.filters.iter().enumerate() {
@@ -119,6 +125,8 @@ impl Reader<'_> {
         }
         if column.kind.is_text() {
             array = settle_nulls(array, scan.table.scope.language == Language::Kql)?;
+        } else if column.kind == ColumnType::Dynamic {
+            array = cast(&array, &query_type(&column.kind))?;
         }
         self.loaded.push((position, array.clone()));
         Ok(array)

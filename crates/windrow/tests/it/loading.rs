@@ -259,7 +259,7 @@ fn a_load_that_fails_says_why_and_leaves_nothing() {
     let garbled = [&bytes[..4], &[0xFF; 60][..], &bytes[64..]].concat();
     for (path, expected) in [
         (good.with_extension("parqet"), "does not exist; did you mean"),
-        (with_bytes("empty", b""), "is not a readable Parquet file"),
+        (with_bytes("empty.parquet", b""), "is not a readable Parquet file"),
         (with_bytes("cut", &bytes[..bytes.len() / 2]), "is not a readable Parquet file"),
         (with_bytes("garbled", &garbled), "column `n`"),
         (

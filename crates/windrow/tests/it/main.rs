@@ -1,10 +1,14 @@
 #![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
 mod cases;
+mod damage;
+mod drift;
 mod loading;
 mod maintenance;
 mod model;
+mod once;
 mod pitfalls;
 mod policies;
 mod storage;
 mod support;
+mod text;

@@ -7,7 +7,6 @@ use arrow::array::{Float64Array, Int32Array, RecordBatch, StringArray};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::RngSeed;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value as Json, json};
@@ -327,9 +326,7 @@ fn check_filter(scratch: &Scratch, model: &[Row], filter: &Filter) {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 24, max_shrink_iters: 100, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
-    })]
+    #![proptest_config(crate::support::seeded(24))]
 
     #[test]
     fn rows_are_conserved_and_answers_match_the_model(first in partitioning(), steps in vec((step(), filter()), 4..10)) {

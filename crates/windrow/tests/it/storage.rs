@@ -216,9 +216,33 @@ fn verify_finds_a_catalog_that_is_wrong_about_a_file() {
 #[test]
 fn a_newer_format_is_refused() {
     let scratch = Scratch::new();
-    sql(&scratch).execute_batch("PRAGMA user_version = 2").unwrap();
+    sql(&scratch).execute_batch("PRAGMA user_version = 99").unwrap();
     let refusal = Database::open(&scratch.root(), Options::default()).err().unwrap().to_string();
-    assert!(refusal.contains("format version 2, and this Windrow reads up to 1"), "{refusal}");
+    assert!(refusal.contains("format version 99, and this Windrow reads up to 1"), "{refusal}");
+}
+
+#[test]
+fn a_database_of_format_1_opens_whole_even_if_it_is_read_only() {
+    for is_read_only in [false, true] {
+        let scratch = Scratch::new();
+        let root = scratch.folder.path().join("old");
+        copy_folder(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../../testdata/formats/1"), &root);
+        if is_read_only {
+            // Permissions would not stop root.
+            fs::create_dir(root.join("catalog.lock")).unwrap();
+        }
+        let database = Database::open(&root, Options::default()).unwrap();
+        let totals = || rows_of(&database, Query::kql("T | summarize count(), sum(Bytes)"));
+        assert_eq!(
+            (totals(), database.verify().unwrap().problems),
+            (vec!["100|198803".into()], vec![])
+        );
+        let retry = IngestOptions { load_id: Some("first".into()), ..IngestOptions::default() };
+        let loaded = database.ingest("T", &SourceFiles::of_bytes("in", *b"Bytes\n1"), &retry);
+        assert_eq!(loaded.is_ok_and(|report| report.is_retry), !is_read_only);
+        assert_eq!(database.maintain(None).is_ok(), !is_read_only);
+        assert_eq!(totals(), ["100|198803"]);
+    }
 }
 
 #[test]

@@ -13,6 +13,7 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, Int64Type, TimeUnit};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use parquet::arrow::ArrowWriter;
+use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value as Json, json};
 use tempfile::TempDir;
 use windrow::{
@@ -21,6 +22,17 @@ use windrow::{
 };
 use windrow_catalog::Catalog;
 use windrow_model::ExtentMeta;
+
+/// For a property test of `cases` cases, unless the environment asks for others.
+pub fn seeded(cases: u32) -> Config {
+    proptest::test_runner::contextualize_config(Config {
+        cases,
+        max_shrink_iters: 100,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    })
+}
 
 pub fn time(text: &str) -> Timestamp {
     text.parse().unwrap()
@@ -150,6 +162,22 @@ impl Scratch {
         self.database.ingest("T", &SourceFiles::find(&[path])?, options)
     }
 
+    pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.folder.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(&path, bytes).unwrap();
+        path
+    }
+
+    pub fn load_bytes(
+        &self,
+        name: &str,
+        bytes: impl AsRef<[u8]>,
+        options: &IngestOptions,
+    ) -> windrow::Result<IngestReport> {
+        self.ingest(&self.write(name, bytes), options)
+    }
+
     /// Loads `rows` into the table `T`, which the other helpers work on too.
     pub fn load(&self, rows: &RecordBatch) {
         self.ingest(&self.file(rows), &IngestOptions::default()).unwrap();
@@ -187,6 +215,21 @@ impl Scratch {
 
     pub fn kql(&self, text: &str) -> Vec<String> {
         self.rows(Query::kql(text))
+    }
+
+    pub fn sql(&self, text: &str) -> Vec<String> {
+        self.rows(Query::sql(text))
+    }
+
+    pub fn schema(&self) -> String {
+        self.database.snapshot().unwrap().table("T").unwrap().schema.to_string()
+    }
+
+    /// The schema, and then the rows in the order of their text.
+    pub fn dump(&self) -> String {
+        let mut rows = rows_of(&self.database, Query::sql("SELECT * FROM T"));
+        rows.sort();
+        [vec![self.schema()], rows].concat().join("\n")
     }
 
     pub fn count(&self, filter: &str) -> usize {

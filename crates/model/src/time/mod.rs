@@ -1,11 +1,14 @@
 //! Instants and durations. Both are 128-bit nanoseconds, so that one type holds every value of a
 //! microsecond column and of a nanosecond column exactly.
 
+mod spelling;
+
 use std::fmt;
 use std::ops::{Add, Sub};
 use std::str::FromStr;
 
-use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, SecondsFormat, Utc};
+use chrono::{DateTime, SecondsFormat, Utc};
+pub use spelling::{DateOrder, TimeStyle, Unread, Zone};
 
 const MICROSECOND: i128 = 1_000;
 const SECOND: i128 = 1_000_000_000;
@@ -20,6 +23,8 @@ pub enum TimeError {
     Datetime(String),
     #[error("{0:?} is not a timespan; write it like 1d, 6h, 30m or 1.00:00:00")]
     Timespan(String),
+    #[error("{0:?} is not a time zone; write it like Europe/Berlin or +05:30")]
+    Zone(String),
 }
 
 /// Nanoseconds since 1970-01-01 UTC.
@@ -100,7 +105,11 @@ impl Timespan {
 /// An unsigned decimal number times `unit`, without the rounding that a float would bring.
 fn scale(number: &str, unit: i128) -> Option<i128> {
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-    let digits: u64 = format!("{whole}{fraction}").parse().ok()?;
+    let mut digits = whole.bytes().chain(fraction.bytes()).peekable();
+    digits.peek()?;
+    let digits = digits.try_fold(0_u64, |number, digit| {
+        number.checked_mul(10)?.checked_add(char::from(digit).to_digit(10)?.into())
+    })?;
     Some(i128::from(digits) * unit / 10_i128.checked_pow(fraction.len().try_into().ok()?)?)
 }
 
@@ -132,21 +141,9 @@ impl Sub for Timestamp {
 impl FromStr for Timestamp {
     type Err = TimeError;
 
-    /// ISO 8601 or RFC 822. A time without a zone is UTC.
+    /// Any spelling that [`TimeStyle::read`] takes by default.
     fn from_str(text: &str) -> Result<Self, TimeError> {
-        let iso = text.trim().replacen('T', " ", 1);
-        let with_time = |format: &str| {
-            DateTime::parse_from_str(&iso, &format!("{format}%#z"))
-                .map(|zoned| zoned.naive_utc())
-                .or_else(|_| NaiveDateTime::parse_from_str(&iso, format))
-        };
-        let utc = with_time("%Y-%m-%d %H:%M:%S%.f")
-            .or_else(|_| with_time("%Y-%m-%d %H:%M"))
-            .or_else(|_| iso.parse::<NaiveDate>().map(|day| day.and_time(NaiveTime::MIN)))
-            .or_else(|_| DateTime::parse_from_rfc2822(text.trim()).map(|zoned| zoned.naive_utc()))
-            .map_err(|_| TimeError::Datetime(text.to_owned()))?
-            .and_utc();
-        Ok(Self(i128::from(utc.timestamp()) * SECOND + i128::from(utc.timestamp_subsec_nanos())))
+        TimeStyle::default().read(text.trim()).map_err(|_| TimeError::Datetime(text.to_owned()))
     }
 }
 

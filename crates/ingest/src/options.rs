@@ -1,0 +1,103 @@
+//! What a caller can say about a load.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use windrow_model::{DateOrder, PartitioningPolicy, Schema, Timestamp, Zone};
+
+/// How to load. The default suits most files.
+#[derive(Debug, Clone, Default)]
+pub struct IngestOptions {
+    /// Becomes the table's partitioning policy, in the same commit.
+    pub policy: Option<PartitioningPolicy>,
+    /// Write homogeneous extents at once, instead of leaving that to the partitioner.
+    pub partition: bool,
+    /// The column of times to order by. The default is the table's, or else its first.
+    pub time_column: Option<String>,
+    /// Names the load. A retry under the same name adds nothing; a new name loads known files again.
+    pub load_id: Option<String>,
+    /// Load files even if the table has them already.
+    pub again: bool,
+    /// Drop digits below a microsecond from the times being loaded.
+    pub round_to_microseconds: bool,
+    /// Kusto's extent tags, such as `drop-by:2024-05`.
+    pub tags: BTreeSet<String>,
+    /// Load nothing if an extent has the tag `ingest-by:` followed by one of these.
+    pub if_not_exists: Vec<String>,
+    /// What the new extents age from. The default is now.
+    pub creation_time: Option<Timestamp>,
+    /// Append rows that cannot be kept to this file, and load the others.
+    pub rejects: Option<PathBuf>,
+    pub read: ReadOptions,
+}
+
+/// How to read the files, where they do not say so themselves.
+#[derive(Debug, Clone, Default)]
+pub struct ReadOptions {
+    pub format: Option<Format>,
+    /// An ASCII character.
+    pub delimiter: Option<u8>,
+    pub encoding: Option<&'static encoding_rs::Encoding>,
+    pub header: Header,
+    /// Types for these columns. Without a header, also the columns' names, in order.
+    pub schema: Schema,
+    /// Refuse a value that would add a column to the table, or change a column's type.
+    pub keep_schema: bool,
+    /// For times without a zone.
+    pub zone: Option<Zone>,
+    pub date_order: Option<DateOrder>,
+    /// With a mark given, the other one and spaces may group thousands.
+    pub decimal_mark: Option<DecimalMark>,
+    /// The unit of numbers that stand for times since 1970.
+    pub epoch: Option<EpochUnit>,
+    /// Unquoted fields that are null in any column.
+    pub nulls: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    Parquet,
+    /// Arrow IPC, as a file or a stream.
+    Arrow,
+    /// Delimited text.
+    Csv,
+    /// Objects, a line each or in an array.
+    Json,
+}
+
+/// Where delimited text names its columns.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Header {
+    /// In the first row that is not a title.
+    #[default]
+    First,
+    /// On this line, counted from 1.
+    Line(u64),
+    Absent,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum DecimalMark {
+    Point,
+    Comma,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum EpochUnit {
+    Seconds,
+    Milliseconds,
+    Microseconds,
+    Nanoseconds,
+}
+
+impl EpochUnit {
+    /// The power of ten that makes it nanoseconds.
+    pub(crate) fn scale(self) -> i8 {
+        match self {
+            Self::Seconds => 9,
+            Self::Milliseconds => 6,
+            Self::Microseconds => 3,
+            Self::Nanoseconds => 0,
+        }
+    }
+}
