@@ -75,7 +75,8 @@ def check_parquet_testing(checks: Checks, program: Path, folder: Path, scratch: 
         for table, (name, columns, rows) in tables.items():
             found = windrow.query("--sql", f"SELECT * FROM {table}")
             checks.expect(f"columns of {name}", found.column_names, [*columns, "windrow_key"])
-            wrong = [pair for pair in zip(rows_of(found, columns), rows) if pair[0] != pair[1]]
+            pairs = zip(rows_of(found, columns), rows, strict=False)
+            wrong = [(ours, theirs) for ours, theirs in pairs if ours != theirs]
             checks.expect(f"{name} after {step}", (found.num_rows, wrong[:1]), (len(rows), []))
     windrow.run("verify")
 

@@ -1,5 +1,5 @@
 """Checks Windrow against DuckDB, pyarrow and Polars on NYC flights, and on a file that has every
-encoding that Windrow writes. Also checks loading, its advice on real data, and that a workbook reads back.
+encoding that Windrow writes. Also checks loading, advice, and that a workbook reads back.
 
 Usage: check_real_data.py WINDROW DATA_FOLDER
 """
