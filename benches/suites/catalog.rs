@@ -49,6 +49,8 @@ impl Grown {
             files: &[],
             files_known_at: None,
             name: LoadName::default(),
+            replaces: false,
+            step: None,
             started: Timestamp::now(),
         };
         let _ =

@@ -46,6 +46,7 @@ pub enum Chart {
         times: Vec<String>,
         cells: Vec<Vec<u64>>,
     },
+    Plot(crate::Plot),
 }
 
 /// The largest of `amounts` over their mean, so 1 is even.

@@ -1,17 +1,19 @@
 //! The transactions that change a database: loads, swaps and policy changes.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use rusqlite::{Connection, params};
 use windrow_model::{
-    ColumnType, Commit, ExtentMeta, Policy, PolicyKind, Schema, SchemaError, Table, TableId,
-    TimeNeeds, Timestamp, Totals,
+    ColumnType, Commit, ExtentId, ExtentMeta, Policy, PolicyKind, Schema, SchemaError, Table,
+    TableId, TimeNeeds, Timestamp, Totals,
 };
 
 use crate::loaded::{self, LoadName, LoadedFile};
 use crate::stored::{self, Versions};
 use crate::{
-    Catalog, CatalogError, Operation, OperationKind, OperationState, Result, Staging, locks,
+    Catalog, CatalogError, IfExists, Operation, OperationKind, OperationState, Result, Staging,
+    Usage, define, locks,
 };
 
 /// Written and synced extents that are to join a table, which is created if it is new.
@@ -28,7 +30,28 @@ pub struct Load<'a> {
     /// The commit as of which `files` were found to be new. `None` loads them regardless.
     pub files_known_at: Option<Commit>,
     pub name: LoadName<'a>,
+    /// The table's other rows go in the same commit.
+    pub replaces: bool,
+    /// Set if the table is a materialized view.
+    pub step: Option<ViewStep>,
     pub started: Timestamp,
+}
+
+/// The rows of a load account for the loads of a view's source after `from` and up to `to`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct ViewStep {
+    pub view: TableId,
+    pub from: Commit,
+    pub to: Commit,
+}
+
+impl ViewStep {
+    /// False once another process has taken the step, or dropped the view.
+    pub fn is_next_for(self, table: Option<&Table>) -> bool {
+        let view =
+            table.filter(|table| table.id == self.view).and_then(|table| table.view.as_ref());
+        view.is_some_and(|view| view.cursor == self.from)
+    }
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -50,8 +73,9 @@ pub struct Rewritten {
 }
 
 impl Rewritten {
-    fn operation(&self, table: &Table, state: OperationState) -> Operation {
+    fn operation(&self, table: &Table, state: OperationState, usage: Usage) -> Operation {
         Operation {
+            usage: Some(usage),
             table: table.name.clone(),
             kind: self.kind,
             state,
@@ -84,10 +108,14 @@ impl Catalog {
     /// Makes a load visible, all or nothing. The schema is reconciled here, with the table as it
     /// is now, because other loads may have changed it since this one began.
     pub fn commit_load(&self, staging: Staging, load: Load, now: Timestamp) -> Result<LoadOutcome> {
-        let origin = staging.origin();
+        let (origin, usage) = (staging.origin(), staging.usage());
         let write = |db: &rusqlite::Transaction| {
             let Load { mut extents, .. } = load;
-            let existing = stored::read_tables(db, Some(load.table))?.pop();
+            let kind = if load.step.is_some() { "materialized view" } else { "table" };
+            let existing = define::existing(db, load.table, kind, IfExists::Update)?;
+            if load.step.is_some_and(|step| !step.is_next_for(existing.as_ref())) {
+                return Ok(LoadOutcome::Raced);
+            }
             if let Some(table) = &existing {
                 let mut raced = loaded::has_load(db, table.id, load.name)?;
                 for (file, known) in load.files.iter().zip(load.files_known_at.iter().cycle()) {
@@ -114,6 +142,9 @@ impl Catalog {
             }
             // Reading the table back checks that its policy still suits its columns.
             stored::read_tables(db, Some(load.table))?;
+            if load.replaces {
+                self.empty_table(db, table, commit)?;
+            }
             for extent in &mut extents {
                 (extent.lineage.first_commit, extent.lineage.last_commit) = (commit, commit);
             }
@@ -125,9 +156,22 @@ impl Catalog {
                 params![origin.0, table.0, commit.0, now.micros(), rows as i64, load.name.load_id],
             )?;
             load.files.iter().try_for_each(|file| loaded::remember(db, table, origin, file))?;
+            if let Some(ViewStep { to, .. }) = load.step {
+                let sql = "UPDATE views SET cursor = ?, last_run = ?, compacted_rows = coalesce(?, compacted_rows)
+                           WHERE table_id = ?";
+                db.execute(
+                    sql,
+                    params![to.0, now.micros(), load.replaces.then_some(rows as i64), table.0],
+                )?;
+            }
             let operation = Operation {
                 table: load.table.to_owned(),
-                kind: OperationKind::Ingest,
+                kind: if load.step.is_some() {
+                    OperationKind::Materialize
+                } else {
+                    OperationKind::Ingest
+                },
+                usage: Some(usage),
                 state: OperationState::Completed,
                 started: load.started,
                 finished: now,
@@ -149,27 +193,28 @@ impl Catalog {
             let (read, written) = (Totals::of(&wrong.inputs).rows, Totals::of(&wrong.outputs).rows);
             return Err(CatalogError::RowsNotConserved { read, written });
         }
-        let inputs = || rewrites.iter().flat_map(|rewrite| &rewrite.inputs).map(|input| input.id.0);
+        let inputs = || rewrites.iter().flat_map(|rewrite| &rewrite.inputs).map(|input| input.id);
+        let (usage, rows) =
+            (staging.usage(), rewrites.iter().map(|r| Totals::of(&r.inputs).rows).sum());
         let write = |db: &rusqlite::Transaction| {
             let mut live = db.prepare("SELECT 1 FROM extents WHERE id = ? AND removed IS NULL")?;
             let mut lost = false;
             for input in inputs() {
-                lost |= !live.exists([input.as_bytes()])?;
+                lost |= !live.exists([input.0.as_bytes()])?;
             }
             let state = if lost { OperationState::Abandoned } else { OperationState::Completed };
-            let operations: Vec<_> =
-                rewrites.iter().map(|rewrite| rewrite.operation(table, state)).collect();
-            operations.iter().try_for_each(|operation| operation.record(db))?;
+            // They ran side by side, so the time is shared out by rows.
+            let share = |rewrite: &Rewritten| usage.share(Totals::of(&rewrite.inputs).rows, rows);
+            let operations: Vec<_> = rewrites
+                .iter()
+                .map(|rewrite| rewrite.operation(table, state, share(rewrite)))
+                .collect();
+            operations.iter().try_for_each(|operation| operation.record(db).map(drop))?;
             if lost {
                 return Ok(Swap::Lost(operations));
             }
             let commit = next_commit(db)?;
-            let mut remove = db.prepare("UPDATE extents SET removed = ? WHERE id = ?")?;
-            for input in inputs() {
-                remove.execute((commit.0, input.as_bytes()))?;
-            }
-            db.execute("UPDATE head SET generation = last_commit", [])?;
-            locks::pin(self.root(), commit, false)?;
+            remove_extents(db, self.root(), inputs(), commit)?;
             for rewrite in rewrites {
                 stored::insert_extents(db, table.id, commit, &rewrite.outputs)?;
             }
@@ -198,7 +243,22 @@ impl Catalog {
     }
 }
 
-fn next_commit(db: &Connection) -> Result<Commit> {
+/// Ends the extents at `commit`, which starts a generation.
+pub(crate) fn remove_extents(
+    db: &Connection,
+    root: &Path,
+    extents: impl IntoIterator<Item = ExtentId>,
+    commit: Commit,
+) -> Result<()> {
+    let mut remove = db.prepare("UPDATE extents SET removed = ? WHERE id = ?")?;
+    for extent in extents {
+        remove.execute((commit.0, extent.0.as_bytes()))?;
+    }
+    db.execute("UPDATE head SET generation = last_commit", [])?;
+    locks::pin(root, commit, false).map(drop)
+}
+
+pub(crate) fn next_commit(db: &Connection) -> Result<Commit> {
     let sql = "UPDATE head SET last_commit = last_commit + 1 RETURNING last_commit";
     Ok(Commit(db.prepare_cached(sql)?.query_row([], |row| row.get(0))?))
 }

@@ -1,7 +1,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use windrow_model::{PolicyError, SchemaError};
+use windrow_model::{ExtentId, PolicyError, SchemaError};
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -22,6 +22,14 @@ pub enum CatalogError {
     ReadOnly(PathBuf),
     #[error("there is no table `{name}`; {hint}")]
     UnknownTable { name: String, hint: String },
+    #[error("there is already a {kind} called `{name}`; drop it, or choose another name")]
+    NameTaken { name: String, kind: &'static str },
+    #[error("a name must have 1 to 1,024 characters, none of them a control character")]
+    InvalidName,
+    #[error("`{table}` is the source of the materialized view `{view}`; drop that first")]
+    HasView { table: String, view: String },
+    #[error("extent {0} has been merged or dropped; list the extents again")]
+    ExtentGone(ExtentId),
     #[error(transparent)]
     Schema(#[from] SchemaError),
     #[error(transparent)]

@@ -1,2 +1,31 @@
 -- Lets a load tell that a file has grown. Null for files that were loaded under version 1.
 ALTER TABLE loaded_files ADD COLUMN size INTEGER;
+
+ALTER TABLE tables ADD COLUMN folder TEXT;
+ALTER TABLE tables ADD COLUMN docstring TEXT;
+-- A dropped table keeps its row, under a name that cannot be typed, for extents that are still read.
+ALTER TABLE tables ADD COLUMN is_dropped INTEGER NOT NULL DEFAULT 0;
+
+CREATE TABLE functions (
+    name TEXT PRIMARY KEY,
+    parameters TEXT NOT NULL,
+    body TEXT NOT NULL,
+    folder TEXT,
+    docstring TEXT
+) STRICT;
+
+-- A materialized view is a table with a row here.
+CREATE TABLE views (
+    table_id INTEGER PRIMARY KEY REFERENCES tables,
+    source_id INTEGER NOT NULL REFERENCES tables,
+    query TEXT NOT NULL,
+    -- Its extents account for the source's loads up to this commit.
+    cursor INTEGER NOT NULL,
+    compacted_rows INTEGER NOT NULL,
+    last_run INTEGER
+) STRICT;
+CREATE INDEX loads_by_commit ON loads (table_id, commit_number);
+
+-- Null for operations that ran under version 1.
+ALTER TABLE operations ADD COLUMN cpu INTEGER;
+ALTER TABLE operations ADD COLUMN peak_memory INTEGER;

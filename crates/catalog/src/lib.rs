@@ -8,6 +8,7 @@
 mod cleanup;
 mod commit;
 mod connection;
+mod define;
 mod error;
 mod loaded;
 mod locks;
@@ -19,14 +20,15 @@ mod stored;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use commit::{Load, LoadOutcome, Rewritten, Swap};
+pub use commit::{Load, LoadOutcome, Rewritten, Swap, ViewStep};
 pub use connection::CATALOG_FILE;
 use connection::Connections;
+pub use define::{IfExists, NewView};
 pub use error::CatalogError;
 pub use loaded::{LoadName, LoadedFile};
-pub use operations::{Operation, OperationKind, OperationState};
+pub use operations::{Operation, OperationKind, OperationState, Usage};
 use parking_lot::Mutex;
-pub use snapshot::Snapshot;
+pub use snapshot::{LoadRecord, Snapshot};
 pub use staging::{NewExtent, Staging};
 
 type Result<T> = std::result::Result<T, CatalogError>;

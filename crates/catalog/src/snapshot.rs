@@ -9,7 +9,8 @@ use parking_lot::Mutex;
 use rusqlite::Connection;
 use windrow_model::text::suggest;
 use windrow_model::{
-    Commit, ExtentMeta, KeyDefinition, OriginId, Table, TableId, Timespan, Timestamp, Totals,
+    Commit, ExtentMeta, KeyDefinition, OriginId, StoredFunction, Table, TableId, Timespan,
+    Timestamp, Totals,
 };
 
 use crate::stored::{self, Versions, count};
@@ -40,6 +41,7 @@ type Selection = (TableId, Option<i64>, Option<u32>);
 pub(crate) struct State {
     head: Head,
     tables: Vec<Arc<Table>>,
+    functions: Vec<StoredFunction>,
     versions: Versions,
     selections: Mutex<HashMap<Selection, Vec<Arc<ExtentMeta>>>>,
 }
@@ -50,10 +52,18 @@ impl State {
         Ok(Self {
             head: Head::read(&transaction)?,
             tables: stored::read_tables(&transaction, None)?.into_iter().map(Arc::new).collect(),
+            functions: stored::read_functions(&transaction)?,
             versions: Versions::read(&transaction)?,
             selections: Mutex::default(),
         })
     }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct LoadRecord {
+    pub origin: OriginId,
+    /// When it was committed.
+    pub time: Timestamp,
 }
 
 /// The tables and extents of one commit. No process removes their files while it exists.
@@ -102,6 +112,21 @@ impl Snapshot {
             let hint = suggest(name, "tables", self.tables().iter().map(|t| t.name.as_str()));
             CatalogError::UnknownTable { name: name.to_owned(), hint }
         })
+    }
+
+    /// In name order.
+    pub fn functions(&self) -> &[StoredFunction] {
+        &self.state.functions
+    }
+
+    /// The loads into `table` after `commit`, in their order.
+    pub fn loads_after(&self, table: &Table, commit: Commit) -> Result<Vec<LoadRecord>> {
+        let sql = "SELECT origin, time FROM loads
+                   WHERE table_id = ? AND commit_number > ? AND commit_number <= ? ORDER BY commit_number";
+        let record = |row: &rusqlite::Row| {
+            Ok(LoadRecord { origin: OriginId(row.get(0)?), time: stored::time(row, 1)? })
+        };
+        self.read(|db| stored::query(db, sql, (table.id.0, commit.0, self.commit().0), record))
     }
 
     /// The table called `name`, or all tables.

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use uuid::Uuid;
-use windrow_model::{ExtentId, OriginId};
+use windrow_model::{ExtentId, OriginId, Timespan};
 
 use crate::locks::{self, STAGING_FOLDER};
-use crate::{Catalog, CatalogError, EXTENTS_FOLDER, Result};
+use crate::{Catalog, CatalogError, EXTENTS_FOLDER, Result, Usage};
 
 /// The first 96 bits of the id of every extent that one staging makes, by which cleanup finds the
 /// files of a killed writer and touches no others.
@@ -40,6 +40,7 @@ pub struct Staging {
     marker: PathBuf,
     _lock: File,
     fate: Fate,
+    at_start: Usage,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -83,6 +84,7 @@ impl Catalog {
                     marker,
                     _lock,
                     fate: Fate::Discarded,
+                    at_start: Usage::of_process(),
                 });
             }
         }
@@ -110,6 +112,12 @@ impl Staging {
     pub fn origin(&self) -> OriginId {
         let (millisecond, random) = (self.id.0 >> 48, self.id.0 & 0xF_FFFF);
         OriginId((millisecond << 20 | random) as i64)
+    }
+
+    /// What the process has used since the write began.
+    pub(crate) fn usage(&self) -> Usage {
+        let now = Usage::of_process();
+        Usage { cpu: Timespan(now.cpu.0 - self.at_start.cpu.0), ..now }
     }
 
     fn extent(&self, number: u32) -> NewExtent {

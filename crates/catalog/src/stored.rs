@@ -8,8 +8,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 use windrow_model::{
-    Checksums, ColumnStats, Commit, ExtentId, ExtentMeta, KeyDefinition, Lineage, Partition,
-    PartitionValue, Policy, RangeValue, Schema, Table, TableId, TimeRange, Timestamp, Value,
+    Checksums, ColumnStats, Commit, ExtentId, ExtentMeta, KeyDefinition, Lineage, Notes, Partition,
+    PartitionValue, Policy, RangeValue, Schema, StoredFunction, Table, TableId, TimeRange,
+    Timestamp, Value, View,
 };
 
 use crate::{CatalogError, Result};
@@ -100,12 +101,25 @@ fn to_json(value: &impl Serialize) -> Result<String> {
 
 /// The tables, in name order, or only the one called `name`.
 pub(crate) fn read_tables(connection: &Connection, name: Option<&str>) -> Result<Vec<Table>> {
-    let sql =
-        "SELECT t.id, name, json, time_column FROM tables t JOIN schemas s ON s.id = schema_id
-               WHERE ?1 IS NULL OR name = ?1 ORDER BY name";
+    let sql = "SELECT t.id, t.name, json, t.time_column, t.folder, t.docstring,
+                      source.name, query, cursor, compacted_rows, last_run
+               FROM tables t JOIN schemas s ON s.id = t.schema_id
+               LEFT JOIN views ON table_id = t.id LEFT JOIN tables source ON source.id = source_id
+               WHERE NOT t.is_dropped AND (?1 IS NULL OR t.name = ?1) ORDER BY t.name";
     query(connection, sql, [name], |row| {
         let schema = Arc::new(json(row, 2)?);
         let mut table = Table::new(TableId(row.get(0)?), row.get(1)?, schema, row.get(3)?);
+        table.notes = Notes { folder: row.get(4)?, docstring: row.get(5)? };
+        if let Some(source) = row.get(6)? {
+            let last_run = row.get::<_, Option<i64>>(10)?.map(Timestamp::from_micros);
+            table.view = Some(View {
+                source,
+                query: row.get(7)?,
+                cursor: Commit(row.get(8)?),
+                compacted_rows: count(row, 9)?,
+                last_run,
+            });
+        }
         let sql = "SELECT kind, json FROM policies WHERE table_id = ?";
         query(connection, sql, [table.id.0], |row| {
             let policy = Policy::from_json(row.get::<_, String>(0)?.parse()?, &json(row, 1)?)?;
@@ -113,6 +127,24 @@ pub(crate) fn read_tables(connection: &Connection, name: Option<&str>) -> Result
         })?;
         Ok(table)
     })
+}
+
+/// In name order.
+pub(crate) fn read_functions(connection: &Connection) -> Result<Vec<StoredFunction>> {
+    query(
+        connection,
+        "SELECT name, parameters, body, folder, docstring FROM functions ORDER BY name",
+        [],
+        |row| {
+            let notes = Notes { folder: row.get(3)?, docstring: row.get(4)? };
+            Ok(StoredFunction {
+                name: row.get(0)?,
+                parameters: row.get(1)?,
+                body: row.get(2)?,
+                notes,
+            })
+        },
+    )
 }
 
 /// The schemas and key definitions that extents refer to by number. Neither ever changes.

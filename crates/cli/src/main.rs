@@ -6,7 +6,7 @@ mod output;
 mod progress;
 mod scratch;
 
-use std::io::{self, Write};
+use std::io;
 use std::panic;
 use std::process::ExitCode;
 
@@ -32,7 +32,7 @@ fn main() -> ExitCode {
             format!("this is a bug in Windrow, and no stored row was harmed: {}", LAST_PANIC.lock())
         }
     };
-    let _ = writeln!(io::stderr(), "error: {}", output::printable(&message, true));
+    output::complain(&message);
     ExitCode::FAILURE
 }
 

@@ -24,8 +24,9 @@ pub enum IngestError {
     Schema { file: PathBuf, cause: SchemaError },
     #[error("{0} has no columns to load")]
     NoColumns(PathBuf),
-    #[error("a table's name must have 1 to 1,024 characters, none of them a control character")]
-    TableName,
+    /// What the caller's own batches failed with.
+    #[error(transparent)]
+    Batches(arrow::error::ArrowError),
     #[error("{option}: {cause}")]
     Option { option: &'static str, cause: SchemaError },
     #[error("the time column `{column}` is {kind} in the table, but must be datetime")]

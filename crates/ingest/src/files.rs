@@ -4,7 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use arrow::array::RecordBatchReader;
 use itertools::Itertools;
+use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
 use walkdir::WalkDir;
 use windrow_extent::ExtentError;
@@ -35,6 +37,16 @@ pub(crate) enum Content {
     Pipe,
     StandardInput,
     Bytes(Arc<[u8]>),
+    Batches(Arc<Batches>),
+}
+
+/// Rows that can be read once.
+pub(crate) struct Batches(pub(crate) Mutex<Box<dyn RecordBatchReader + Send>>);
+
+impl std::fmt::Debug for Batches {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Batches")
+    }
 }
 
 impl SourceFiles {
@@ -63,6 +75,12 @@ impl SourceFiles {
     /// One input that is already in memory. Messages call it `name`.
     pub fn of_bytes(name: &str, bytes: impl Into<Arc<[u8]>>) -> Self {
         Self(vec![SourceFile { name: name.into(), content: Content::Bytes(bytes.into()) }])
+    }
+
+    /// One input of Arrow batches. Messages call it `name`.
+    pub fn of_batches(name: &str, batches: impl RecordBatchReader + Send + 'static) -> Self {
+        let batches = Arc::new(Batches(Mutex::new(Box::new(batches))));
+        Self(vec![SourceFile { name: name.into(), content: Content::Batches(batches) }])
     }
 
     pub fn paths(&self) -> Vec<&Path> {

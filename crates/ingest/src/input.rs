@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io::{self, BufReader, Cursor, Read};
 use std::path::{Path, PathBuf};
 
+use arrow::array::RecordBatchReader;
+use arrow::ipc::writer::StreamWriter;
 use windrow_extent::ExtentError;
 use windrow_model::text::size;
 
@@ -54,9 +56,10 @@ impl Input {
             Content::Pipe => spool(&mut File::open(name).map_err(ExtentError::io("open", name))?)?,
             Content::StandardInput => spool(&mut io::stdin())?,
             Content::Bytes(bytes) => spool(&mut &bytes[..])?,
+            Content::Batches(batches) => spool_batches(&mut **batches.0.lock(), scratch())?,
         };
         let size = path.metadata().map_err(ExtentError::io("open", name))?.len();
-        let folder_columns = file.folder_columns();
+        let folder_columns = if options.keep_schema { Vec::new() } else { file.folder_columns() };
         let format = options.format.unwrap_or(Format::Csv);
         let mut input = Self {
             name: name.clone(),
@@ -162,6 +165,15 @@ impl Input {
         };
         Ok((Box::new(Counted(decoder, check)), true))
     }
+}
+
+fn spool_batches(batches: &mut dyn RecordBatchReader, path: PathBuf) -> Result<PathBuf> {
+    let file = File::create_new(&path).map_err(ExtentError::io("create", &path))?;
+    let mut writer = StreamWriter::try_new_buffered(file, &batches.schema())?;
+    for batch in batches {
+        writer.write(&batch.map_err(crate::IngestError::Batches)?)?;
+    }
+    Ok(writer.finish().and_then(|()| writer.flush()).map(|()| path)?)
 }
 
 pub(crate) fn head_of(reader: &mut impl Read, length: u64) -> io::Result<Vec<u8>> {

@@ -36,7 +36,7 @@ pub use options::{DecimalMark, EpochUnit, Format, Header, IngestOptions, ReadOpt
 pub use prepare::Prepared;
 use rayon::prelude::*;
 pub use watch::Watcher;
-use windrow_catalog::{Catalog, Load, LoadName, LoadOutcome, LoadedFile, Staging};
+use windrow_catalog::{Catalog, CatalogError, Load, LoadName, LoadOutcome, LoadedFile, Staging};
 use windrow_extent::{Cut, Destination, Resources, Rewrite};
 use windrow_model::{ExtentMeta, Forecast, Lineage, Policy, Table, TimeRange, Timestamp, Totals};
 
@@ -67,10 +67,11 @@ pub fn ingest(
     resources: Resources,
     clock: &(dyn Fn() -> Timestamp + Sync),
 ) -> Result<IngestReport> {
-    if !Table::is_valid_name(table) {
-        return Err(IngestError::TableName);
-    } else if let Some(rejects) = options.rejects.as_ref().filter(|path| files.has(path)) {
+    if let Some(rejects) = options.rejects.as_ref().filter(|path| files.has(path)) {
         return Err(IngestError::RejectsAmongInputs(rejects.clone()));
+    }
+    if !Table::is_valid_name(table) {
+        return Err(CatalogError::InvalidName.into());
     }
     // It is never committed, so its files go when the load ends, or else at the next cleanup.
     let scratch = catalog.stage(table)?;
@@ -121,11 +122,13 @@ impl Loader<'_> {
             LoadName { load_id: options.load_id.as_deref(), if_not_exists: &options.if_not_exists };
         let is_retry =
             existing.as_ref().map_or(Ok(false), |table| catalog.has_load(table.id, name))?;
+        let is_retry = is_retry
+            || options.view_step.is_some_and(|step| !step.is_next_for(existing.as_deref()));
         let mut report = IngestReport { is_retry, ..IngestReport::default() };
         if is_retry {
             return Ok(Some(report));
         }
-        let skips_known = !options.again && options.load_id.is_none();
+        let skips_known = !options.again && !options.replace && options.load_id.is_none();
         let (inputs, fingerprints) =
             self.fresh(files, existing.as_deref().filter(|_| skips_known), &mut report)?;
         let policy = options.policy.clone().map(Policy::Partitioning);
@@ -142,6 +145,7 @@ impl Loader<'_> {
         if options.partition && policy.is_none() && table.definition().is_none() {
             return Err(IngestError::NoPolicy);
         }
+        let staging = catalog.stage(self.table)?;
         let mut prepared = Prepared::new(
             inputs,
             table,
@@ -154,7 +158,6 @@ impl Loader<'_> {
         // Its pin would keep what maintenance replaces meanwhile.
         drop(snapshot);
 
-        let staging = catalog.stage(self.table)?;
         let extents = self.write(&prepared, &staging, started)?;
         fingerprints.iter().try_for_each(|file| file.check_unchanged())?;
         report.rejected =
@@ -172,6 +175,8 @@ impl Loader<'_> {
             files: &loaded,
             files_known_at,
             name,
+            replaces: options.replace,
+            step: options.view_step,
             started,
         };
         Ok(match catalog.commit_load(staging, load, (self.clock)())? {

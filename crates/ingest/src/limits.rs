@@ -5,8 +5,6 @@ pub(crate) const MOST_COLUMNS: usize = 10_000;
 /// Of lists, structs and maps in a Parquet or Arrow column. The catalog's JSON reader needs three
 /// of its 128 levels for each.
 pub(crate) const MOST_TYPE_DEPTH: usize = 32;
-/// Of a JSON value.
-pub(crate) const MOST_VALUE_DEPTH: usize = 100;
 
 /// Of one row of text, and so of a field. Kusto's limit is the same 64 MiB.
 pub(crate) fn most_record_bytes(memory: u64) -> usize {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use windrow_catalog::ViewStep;
 use windrow_model::{DateOrder, PartitioningPolicy, Schema, Timestamp, Zone};
 
 /// How to load. The default suits most files.
@@ -28,6 +29,11 @@ pub struct IngestOptions {
     pub creation_time: Option<Timestamp>,
     /// Append rows that cannot be kept to this file, and load the others.
     pub rejects: Option<PathBuf>,
+    /// The table's other rows go, in the same commit.
+    pub replace: bool,
+    /// For maintenance, which alone loads into materialized views.
+    #[doc(hidden)]
+    pub view_step: Option<ViewStep>,
     pub read: ReadOptions,
 }
 
@@ -74,6 +80,8 @@ pub enum Header {
     /// On this line, counted from 1.
     Line(u64),
     Absent,
+    /// The first row is passed over, and fields go by position.
+    Ignored,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -127,7 +127,8 @@ impl Part {
             return false;
         };
         match (kind, wanted) {
-            (ColumnType::Long, ColumnType::Real) | (ColumnType::Dynamic, _) => false,
+            _ if typed.columns.unchecked.contains(name) => false,
+            (ColumnType::Long, ColumnType::Real) => false,
             (ColumnType::Binary, ColumnType::String) => true,
             (ColumnType::Datetime(_), ColumnType::Datetime(_)) => {
                 let needs = self.time_needs.get(name).copied().unwrap_or_default();

@@ -1,9 +1,9 @@
 //! Text to tokens. Literals are read whole here, because the inside of one such as
 //! `datetime(2024-01-31 10:20)` is not made of tokens.
 
-use windrow_model::Timespan;
+use windrow_model::{ColumnType, Timespan};
 
-use crate::{Literal, LiteralType, Problem, Span};
+use crate::{Literal, Span};
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum TokenKind {
@@ -12,6 +12,8 @@ pub(crate) enum TokenKind {
     /// Punctuation. One that the grammar lacks is refused by the parser, which knows the context.
     Symbol,
     Literal(Literal),
+    /// Text that is no token, and why. The parser reports it if it gets that far.
+    Invalid(String),
     End,
 }
 
@@ -24,24 +26,28 @@ pub(crate) struct Token<'a> {
 
 type Lexed = Result<(TokenKind, usize), (String, usize)>;
 
-pub(crate) fn tokenize(text: &str) -> Result<Vec<Token<'_>>, Problem> {
+/// The last token is the end, or else the first that cannot be read.
+pub(crate) fn tokenize(text: &str) -> Vec<Token<'_>> {
     let mut tokens: Vec<Token> = Vec::new();
     let mut rest = skip_blanks(text);
     loop {
         let start = text.len() - rest.len();
-        let span = |length| Span { start, end: start + length };
         let (kind, length) =
-            next_token(rest).map_err(|(why, length)| Problem::new(span(length), why))?;
-        let is_last = kind == TokenKind::End;
-        tokens.push(Token { kind, text: &rest[..length], span: span(length) });
+            next_token(rest).unwrap_or_else(|(why, length)| (TokenKind::Invalid(why), length));
+        let is_last = matches!(kind, TokenKind::End | TokenKind::Invalid(_));
+        tokens.push(Token {
+            kind,
+            text: &rest[..length],
+            span: Span { start, end: start + length },
+        });
         if is_last {
-            return Ok(tokens);
+            return tokens;
         }
         rest = skip_blanks(&rest[length..]);
     }
 }
 
-fn skip_blanks(mut text: &str) -> &str {
+pub(crate) fn skip_blanks(mut text: &str) -> &str {
     loop {
         text = text.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{FEFF}');
         if !text.starts_with("//") {
@@ -65,6 +71,12 @@ fn next_token(text: &str) -> Lexed {
     let opening = unmasked.strip_prefix('@').unwrap_or(unmasked);
     if opening.starts_with(['\'', '"']) || text.starts_with("```") {
         return string(text, text.len() - opening.len(), opening.len() < unmasked.len());
+    } else if let Some(guid) = text
+        .get(..36)
+        .filter(|_| text.as_bytes()[8] == b'-')
+        .and_then(|bare| bare.parse::<uuid::Uuid>().ok())
+    {
+        return Ok((TokenKind::Literal(Literal::Guid(guid.to_string())), 36));
     } else if first.is_ascii_digit() {
         return number(text);
     } else if matches!(first, '‘' | '’' | '“' | '”') {
@@ -77,7 +89,7 @@ fn next_token(text: &str) -> Lexed {
     match bang + run_of(&text[bang..], is_word_char) {
         length if length > bang => word(text, length),
         _ => {
-            let pairs = ["==", "!=", "<>", "<=", ">=", "=~", "!~", ".."];
+            let pairs = ["==", "!=", "<>", "<=", ">=", "=~", "!~", "..", "<|"];
             let is_pair = pairs.iter().any(|pair| text.starts_with(pair));
             Ok((TokenKind::Symbol, if is_pair { 2 } else { first.len_utf8() }))
         }
@@ -92,12 +104,10 @@ fn word(text: &str, length: usize) -> Lexed {
             return Ok((TokenKind::Literal(Literal::Bool(false)), length));
         }
         "in" | "!in" if after.starts_with('~') => return Ok((TokenKind::Word, length + 1)),
-        "bool" | "boolean" => LiteralType::Bool,
-        "int" | "long" => LiteralType::Long,
-        "real" | "double" => LiteralType::Real,
-        "guid" | "uuid" => LiteralType::Guid,
-        "datetime" | "date" => LiteralType::Datetime,
-        "timespan" | "time" => LiteralType::Timespan,
+        "bool" | "boolean" | "int" | "long" | "real" | "double" | "decimal" | "guid" | "uuid"
+        | "datetime" | "date" | "timespan" | "time" => {
+            word.parse().map_err(|_| (String::new(), length))?
+        }
         _ => return Ok((TokenKind::Word, length)),
     };
     let Some(inside) = after.trim_start_matches(' ').strip_prefix('(') else {
@@ -110,31 +120,36 @@ fn word(text: &str, length: usize) -> Lexed {
     Ok((TokenKind::Literal(literal.map_err(|why| (why, length))?), length))
 }
 
-fn typed_literal(kind: LiteralType, text: &str) -> Result<Literal, String> {
+fn typed_literal(kind: ColumnType, text: &str) -> Result<Literal, String> {
     let wrong =
         |example: &str| format!("{text:?} is not a value of this type; write it like {example}");
     Ok(match kind {
         _ if text == "null" || text.is_empty() => Literal::Null(kind),
-        LiteralType::Bool => Literal::Bool(match text.to_lowercase().as_str() {
+        ColumnType::Bool => Literal::Bool(match text.to_lowercase().as_str() {
             "true" | "1" => true,
             "false" | "0" => false,
             _ => return Err(wrong("bool(true)")),
         }),
-        LiteralType::Long => Literal::Long(text.parse().map_err(|_| wrong("long(42)"))?),
-        LiteralType::Real => {
+        ColumnType::Int => Literal::Int(text.parse().map_err(|_| wrong("int(42)"))?),
+        ColumnType::Decimal { .. } if text.parse().is_ok_and(f64::is_finite) => {
+            Literal::Decimal(text.to_owned())
+        }
+        ColumnType::Decimal { .. } => return Err(wrong("decimal(1.5)")),
+        ColumnType::Long => Literal::Long(text.parse().map_err(|_| wrong("long(42)"))?),
+        ColumnType::Real => {
             Literal::Real(text.parse().map_err(|_| wrong("real(1.5) or real(nan)"))?)
         }
-        LiteralType::Guid => {
+        ColumnType::Guid => {
             let guid = text
                 .parse::<uuid::Uuid>()
                 .map_err(|_| wrong("guid(74be27de-1e4e-49d9-b579-fe0b331d3642)"))?;
             Literal::Guid(guid.to_string())
         }
-        LiteralType::Datetime => {
+        ColumnType::Datetime(_) => {
             Literal::Datetime(text.parse().map_err(|error| format!("{error}"))?)
         }
         // A bare number is days.
-        LiteralType::Timespan => {
+        _ => {
             let span = text
                 .parse()
                 .or_else(|error| format!("{text}d").parse().map_err(|_| format!("{error}")));
@@ -174,7 +189,7 @@ fn string(text: &str, opening: usize, is_verbatim: bool) -> Lexed {
     let unclosed = || ("this string has no closing quote".to_owned(), opening + 1);
     let done = |value: String, length| Ok((TokenKind::Literal(Literal::String(value)), length));
     if let Some(inside) = text.strip_prefix("```") {
-        let length = inside.find("```").ok_or_else(unclosed)?;
+        let length = inside.find("```").ok_or_else(|| (unclosed().0, 3))?;
         return done(inside[..length].to_owned(), length + 6);
     }
     let mut rest = text[opening..].chars();

@@ -1,6 +1,7 @@
 //! The vocabulary that Windrow's crates share: times, schemas, policies, the partition function
 //! and extent metadata. Nothing here does I/O, and the current time is always an argument.
 
+mod entity;
 mod extent;
 mod forecast;
 mod group;
@@ -14,6 +15,7 @@ pub mod text;
 mod time;
 mod widen;
 
+pub use entity::{Notes, StoredFunction, View};
 pub use extent::{
     Checksums, ColumnStats, Commit, ExtentId, ExtentMeta, Lineage, OriginId, Totals, Value,
 };
@@ -25,7 +27,7 @@ pub use partition::{
 pub use placement::place;
 pub use policy::{
     AssignmentMode, HashPolicy, Lookback, MergePolicy, PartitioningPolicy, Policy, PolicyError,
-    PolicyKind, RangePolicy, ShardingPolicy,
+    PolicyKind, RangePolicy, RowOrderPolicy, ShardingPolicy,
 };
 pub use schema::{Column, ColumnType, ORIGIN_COLUMN, Schema, SchemaError, TimeNeeds, TimeUnit};
 pub use table::{Table, TableId};

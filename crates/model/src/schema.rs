@@ -13,6 +13,7 @@ use crate::text::suggest;
 
 /// The hidden last column of every extent file, which holds each row's [`crate::OriginId`].
 pub const ORIGIN_COLUMN: &str = "_windrow_origin";
+const TYPE_KEY: &str = "windrow:type";
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum SchemaError {
@@ -260,6 +261,22 @@ impl ColumnType {
         is_valid.then_some(Self::Decimal { precision, scale })
     }
 
+    /// The .NET name that Kusto gives beside its own.
+    pub fn system_name(&self) -> &'static str {
+        match self {
+            Self::Bool => "System.SByte",
+            Self::Int => "System.Int32",
+            Self::Long => "System.Int64",
+            Self::Real => "System.Double",
+            Self::Decimal { .. } => "System.Data.SqlTypes.SqlDecimal",
+            Self::String | Self::Binary => "System.String",
+            Self::Guid => "System.Guid",
+            Self::Datetime(_) => "System.DateTime",
+            Self::Timespan(_) => "System.TimeSpan",
+            _ => "System.Object",
+        }
+    }
+
     /// Kusto's name for the type.
     pub fn name(&self) -> &'static str {
         match self {
@@ -311,6 +328,25 @@ impl Column {
     pub fn field(&self) -> Field {
         let field = Field::new(&self.name, self.kind.arrow(), true);
         if self.kind == ColumnType::Dynamic { field.with_metadata(json::marker()) } else { field }
+    }
+
+    /// Marks `field` with what its Arrow type does not say, so that [`Self::of_field`] finds it.
+    pub fn mark(&self, field: Field) -> Field {
+        field.with_metadata(match self.kind {
+            ColumnType::Dynamic => json::marker(),
+            ColumnType::Guid => [(TYPE_KEY.to_owned(), self.kind.to_string())].into(),
+            _ => Default::default(),
+        })
+    }
+
+    /// `None` if Windrow has no type for it.
+    pub fn of_field(field: &Field) -> Option<Self> {
+        let kind = match field.metadata().get(TYPE_KEY).map(String::as_str) {
+            _ if json::is_marked(field) => ColumnType::Dynamic,
+            Some("guid") if field.data_type().is_string() => ColumnType::Guid,
+            _ => ColumnType::of_arrow(field.data_type())?,
+        };
+        Some(Self::new(field.name(), kind))
     }
 }
 

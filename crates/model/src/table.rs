@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::{
-    ExtentMeta, KeyDefinition, MergePolicy, PartitioningPolicy, Policy, PolicyError, PolicyKind,
-    Schema, ShardingPolicy,
+    ExtentMeta, KeyDefinition, MergePolicy, Notes, PartitioningPolicy, Policy, PolicyError,
+    PolicyKind, RowOrderPolicy, Schema, ShardingPolicy, View,
 };
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -21,6 +21,9 @@ pub struct Table {
     partitioning: Option<(PartitioningPolicy, Arc<KeyDefinition>)>,
     pub merge: MergePolicy,
     pub sharding: ShardingPolicy,
+    pub row_order: Option<RowOrderPolicy>,
+    pub notes: Notes,
+    pub view: Option<View>,
 }
 
 impl Table {
@@ -46,16 +49,20 @@ impl Table {
             }
             Policy::Merge(policy) => self.merge = policy,
             Policy::Sharding(policy) => self.sharding = policy,
+            Policy::RowOrder(policy) => {
+                self.row_order = Some(policy.check(&self.schema).map(|()| policy)?)
+            }
         }
         Ok(())
     }
 
-    /// The policy in force. Only the partitioning policy has no default.
+    /// The policy in force. The partitioning and row order policies have no default.
     pub fn policy(&self, kind: PolicyKind) -> Option<Policy> {
         match kind {
             PolicyKind::Partitioning => self.partitioning().cloned().map(Policy::Partitioning),
             PolicyKind::Merge => Some(Policy::Merge(self.merge.clone())),
             PolicyKind::Sharding => Some(Policy::Sharding(self.sharding.clone())),
+            PolicyKind::RowOrder => self.row_order.clone().map(Policy::RowOrder),
         }
     }
 
@@ -87,9 +94,16 @@ impl Table {
 
     /// The columns by which a new extent under `definition`, or under none, is sorted.
     pub fn sort_columns(&self, definition: Option<&KeyDefinition>) -> Vec<String> {
-        match definition {
+        let usual = match definition {
             Some(definition) => definition.sort_columns(self.time_column.as_deref()),
             None => self.time_column.iter().cloned().collect(),
+        };
+        let key = definition.and_then(|definition| Some(&definition.hash.as_ref()?.column));
+        let asked = self.row_order.iter().flat_map(|policy| &policy.keys).map(|(name, _)| name);
+        let mut columns = Vec::new();
+        for name in key.into_iter().chain(asked).chain(&usual) {
+            columns.extend((!columns.contains(name)).then(|| name.clone()));
         }
+        columns
     }
 }

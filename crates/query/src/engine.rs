@@ -1,29 +1,28 @@
 //! Planning and running a query.
 
+use std::cell::{Cell, RefCell};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
-use arrow::datatypes::SchemaRef;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
-use datafusion::execution::{
-    SendableRecordBatchStream, SessionState, SessionStateBuilder, TaskContext,
-};
+use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::prelude::SessionConfig;
-use futures::StreamExt;
 use tokio::runtime::Runtime;
 use windrow_catalog::Snapshot;
-use windrow_model::Timestamp;
+use windrow_kql::{Block, Render};
+use windrow_model::{Schema, Table, Timestamp};
 
 use crate::explain::{self, Analysis, Explanation};
+use crate::lower::{Lowered, Lowerer, Runner, ViewPart};
 use crate::memory::QueryMemory;
 use crate::profile::{Cost, Profile, ScanCost, first_grouping};
 use crate::provider::{self, QueryScope, Tables};
 use crate::rules::with_rules;
 use crate::scan::FileCache;
-use crate::{Language, Query, QueryError, Result, lower, sql};
+use crate::{Language, Query, QueryError, Result, Rows, sql};
 
 /// Up to this many rows after pruning, handing work to other threads costs more than it saves.
 const SERIAL_ROWS: u64 = 300_000;
@@ -44,45 +43,57 @@ struct Session {
     task: Arc<TaskContext>,
 }
 
+/// A query's logical plan, with what making it took.
+struct Logical {
+    plan: LogicalPlan,
+    /// Those that ran meanwhile, for `toscalar` and the like.
+    subqueries: Vec<LogicalPlan>,
+    /// Kusto's types of the result. `None` for SQL.
+    columns: Option<Arc<Schema>>,
+    render: Option<Render>,
+    scope: Arc<QueryScope>,
+}
+
+impl Logical {
+    fn of(plan: LogicalPlan, scope: Arc<QueryScope>) -> Self {
+        Self { plan, subqueries: Vec::new(), columns: None, render: None, scope }
+    }
+}
+
 struct Planned {
-    logical: LogicalPlan,
+    logical: Logical,
     physical: Arc<dyn ExecutionPlan>,
     task: Arc<TaskContext>,
-    scope: Arc<QueryScope>,
     cost: Cost,
 }
 
-/// A query's result, computed as it is iterated. Its snapshot stays pinned until it is dropped.
-pub struct Rows {
-    stream: SendableRecordBatchStream,
-    runtime: Arc<Runtime>,
-    cost: Cost,
-    on_finish: Option<Box<dyn FnOnce(Cost) + Send>>,
-    _scope: Arc<QueryScope>,
+/// Runs the subqueries of one query.
+struct Subqueries<'a> {
+    engine: &'a Engine,
+    scope: &'a Arc<QueryScope>,
+    ran: RefCell<Vec<LogicalPlan>>,
+    /// The bytes of their results, which stay in memory.
+    held: Cell<u64>,
 }
 
-impl Rows {
-    pub fn schema(&self) -> SchemaRef {
-        self.stream.schema()
+impl Runner for Subqueries<'_> {
+    fn optimize(&self, plan: &LogicalPlan) -> datafusion::error::Result<LogicalPlan> {
+        self.engine.session(Language::Kql, true).state.optimize(plan)
     }
 
-    /// Has `listener` told the query's cost once its last row has been read.
-    pub fn on_finish(&mut self, listener: impl FnOnce(Cost) + Send + 'static) {
-        self.on_finish = Some(Box::new(listener));
-    }
-}
-
-impl Iterator for Rows {
-    type Item = Result<RecordBatch>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        let started = Instant::now();
-        let batch = self.runtime.block_on(self.stream.next());
-        self.cost.time += started.elapsed();
-        if let Some(listener) = self.on_finish.take_if(|_| batch.is_none()) {
-            listener(std::mem::take(&mut self.cost));
-        }
-        Some(batch?.map_err(QueryError::from))
+    fn collect(&self, plan: &LogicalPlan) -> Result<Vec<RecordBatch>> {
+        let planned =
+            self.engine.physical_plan(Logical::of(self.optimize(plan)?, self.scope.clone()))?;
+        self.ran.borrow_mut().push(planned.logical.plan.clone());
+        let batches = self.engine.start(&planned)?.map(|batch| {
+            let batch = batch?;
+            self.held.set(self.held.get() + batch.columns().iter().map(used_bytes).sum::<u64>());
+            let is_within = self.held.get() <= self.engine.memory / 2;
+            is_within.then_some(batch).ok_or(QueryError::Memory(
+                "materialize() and subqueries may hold half of it".to_owned(),
+            ))
+        });
+        batches.collect()
     }
 }
 
@@ -92,6 +103,8 @@ impl Engine {
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(threads)
             .thread_name("windrow-query")
+            // Running a plan recurses through its steps and their expressions.
+            .thread_stack_size(64 << 20)
             .build()
             .map_err(QueryError::Threads)?;
         let pool = Arc::new(QueryMemory::new(memory as usize));
@@ -107,10 +120,40 @@ impl Engine {
 
     /// Starts `query`. `now` is the time that it sees.
     pub fn query(&self, snapshot: Snapshot, query: Query, now: Timestamp) -> Result<Rows> {
-        self.start(&self.plan(snapshot, query, now)?)
+        let started = Instant::now();
+        let mut planned =
+            self.physical_plan(self.logical_plan(Tables::Stored(snapshot), query, now)?)?;
+        planned.cost.time = started.elapsed();
+        self.start(&planned)
     }
 
-    /// Tells what `query` would read and why. With `analyze` it also runs the query.
+    /// Starts `part`, which was parsed from the text of `query`, with the `results` of a command if
+    /// it follows one.
+    pub fn query_part(
+        &self,
+        snapshot: Snapshot,
+        query: Query,
+        part: &Block,
+        results: Option<&RecordBatch>,
+        now: Timestamp,
+    ) -> Result<Rows> {
+        let scope = self.scope(Tables::Stored(snapshot), query);
+        self.start(&self.physical_plan(self.lower(scope, query, part, results, now)?)?)
+    }
+
+    /// Starts reading a `part` of the materialized view `table`, which need not be in the snapshot yet.
+    pub fn view(&self, snapshot: Snapshot, table: &Arc<Table>, part: ViewPart) -> Result<Rows> {
+        let text = table.view.as_ref().map_or("", |view| &view.query);
+        let scope = self.scope(Tables::Stored(snapshot), Query::kql(text));
+        let Lowered { plan, columns, .. } =
+            Lowerer::for_views(&scope).view(table, part).map_err(|error| error.in_text(text))?;
+        let plan = self.session(Language::Kql, true).state.optimize(&plan)?;
+        self.start(
+            &self.physical_plan(Logical { columns: Some(columns), ..Logical::of(plan, scope) })?,
+        )
+    }
+
+    /// Tells what `query` would read and why. Its scalar subqueries run, and with `analyze` all of it.
     pub fn explain(
         &self,
         snapshot: Snapshot,
@@ -118,34 +161,36 @@ impl Engine {
         now: Timestamp,
         analyze: bool,
     ) -> Result<Explanation> {
-        let started = Instant::now();
-        let planned = self.plan(snapshot, query, now)?;
+        let (started, scope) = (Instant::now(), self.scope(Tables::Stored(snapshot), query));
+        scope.count_bytes_read();
+        let planned = self.physical_plan(self.plan_in(scope, query, now)?)?;
         let mut analysis = None;
         if analyze {
-            planned.scope.count_bytes_read();
             let mut batches = self.start(&planned)?;
             let rows =
                 batches.try_fold(0, |rows, batch| Result::Ok(rows + batch?.num_rows() as u64))?;
             analysis = Some(Analysis::new(
                 &planned.physical,
                 rows,
-                planned.scope.bytes_read(),
+                planned.logical.scope.bytes_read(),
                 started.elapsed(),
             ));
         }
-        explain::explain(&planned.logical, analysis)
+        explain::explain(&planned.logical.subqueries, &planned.logical.plan, analysis)
     }
 
-    /// What `query` asks of the layout of `tables`. Nothing is read.
+    /// What `query` asks of the layout of `tables`. Only its scalar subqueries run.
     pub fn profile(&self, tables: Tables, query: Query, now: Timestamp) -> Result<Profile> {
-        Profile::of(&self.logical_plan(tables, query, now)?.0)
+        let Logical { plan, subqueries, .. } = self.logical_plan(tables, query, now)?;
+        Profile::of(&subqueries, &plan)
     }
 
     /// Runs `query` as far as its first grouping, and gives the bytes of the groups, or else zero.
     pub fn grouped_bytes(&self, snapshot: Snapshot, query: Query, now: Timestamp) -> Result<u64> {
-        let (logical, scope) = self.logical_plan(Tables::Stored(snapshot), query, now)?;
-        let Some(grouping) = first_grouping(&logical) else { return Ok(0) };
-        let mut batches = self.start(&self.physical_plan(grouping.clone(), scope)?)?;
+        let Logical { plan, scope, .. } =
+            self.logical_plan(Tables::Stored(snapshot), query, now)?;
+        let Some(grouping) = first_grouping(&plan) else { return Ok(0) };
+        let mut batches = self.start(&self.physical_plan(Logical::of(grouping.clone(), scope))?)?;
         batches.try_fold(0, |bytes, batch| {
             Ok(bytes + batch?.columns().iter().map(used_bytes).sum::<u64>())
         })
@@ -154,48 +199,70 @@ impl Engine {
     fn start(&self, planned: &Planned) -> Result<Rows> {
         let _spawns_tasks = self.runtime.enter();
         let stream = execute_stream(planned.physical.clone(), planned.task.clone())?;
-        let (runtime, cost) = (self.runtime.clone(), planned.cost.clone());
-        Ok(Rows { stream, runtime, cost, on_finish: None, _scope: planned.scope.clone() })
+        let Logical { columns, render, scope, .. } = &planned.logical;
+        Ok(Rows::new(
+            stream,
+            self.runtime.clone(),
+            planned.cost.clone(),
+            scope.clone(),
+            columns.as_deref(),
+            render.clone(),
+        ))
     }
 
-    fn plan(&self, snapshot: Snapshot, query: Query, now: Timestamp) -> Result<Planned> {
-        let started = Instant::now();
-        let (logical, scope) = self.logical_plan(Tables::Stored(snapshot), query, now)?;
-        let mut planned = self.physical_plan(logical, scope)?;
-        planned.cost.time = started.elapsed();
-        Ok(planned)
+    fn scope(&self, tables: Tables, query: Query) -> Arc<QueryScope> {
+        Arc::new(QueryScope::new(tables, self.files.clone(), query, self.memory))
     }
 
-    fn logical_plan(
-        &self,
-        tables: Tables,
-        query: Query,
-        now: Timestamp,
-    ) -> Result<(LogicalPlan, Arc<QueryScope>)> {
-        let scope = Arc::new(QueryScope::new(tables, self.files.clone(), query, self.memory));
-        let state = &self.session(query.language, true).state;
-        let logical = match query.language {
-            Language::Kql => {
-                let pipeline = windrow_kql::parse(query.text)?;
-                let plan = lower::lower(&pipeline, &scope, now)
-                    .map_err(|error| error.in_text(query.text))?;
-                state.optimize(&plan)?
+    fn logical_plan(&self, tables: Tables, query: Query, now: Timestamp) -> Result<Logical> {
+        self.plan_in(self.scope(tables, query), query, now)
+    }
+
+    fn plan_in(&self, scope: Arc<QueryScope>, query: Query, now: Timestamp) -> Result<Logical> {
+        match query.language {
+            Language::Kql => self.lower(scope, query, &windrow_kql::parse(query.text)?, None, now),
+            Language::Sql => {
+                let plan =
+                    sql::plan(&self.session(Language::Sql, true).state, query.text, &scope, now);
+                Ok(Logical::of(self.runtime.block_on(plan)?, scope))
             }
-            Language::Sql => self.runtime.block_on(sql::plan(state, query.text, &scope, now))?,
-        };
-        Ok((logical, scope))
+        }
     }
 
-    fn physical_plan(&self, logical: LogicalPlan, scope: Arc<QueryScope>) -> Result<Planned> {
-        let mut cost = Cost::default();
-        for (table, scan) in provider::scans_in(&logical)? {
-            cost.scans.push(ScanCost::of(&table, &*table.prune(&scan.filters)?));
-        }
+    fn lower(
+        &self,
+        scope: Arc<QueryScope>,
+        query: Query,
+        syntax: &Block,
+        results: Option<&RecordBatch>,
+        now: Timestamp,
+    ) -> Result<Logical> {
+        let runner =
+            Subqueries { engine: self, scope: &scope, ran: RefCell::default(), held: Cell::new(0) };
+        let lowered = Lowerer::new(&scope, &runner, query, now).lower(syntax, results);
+        let Lowered { plan, columns, render } =
+            lowered.map_err(|error| error.in_text(query.text))?;
+        let (plan, subqueries) = (runner.optimize(&plan)?, runner.ran.take());
+        Ok(Logical { plan, subqueries, columns: Some(columns), render, scope })
+    }
+
+    fn physical_plan(&self, logical: Logical) -> Result<Planned> {
+        let costs = |plan: &LogicalPlan| -> Result<Vec<ScanCost>> {
+            provider::scans_in(plan)?
+                .iter()
+                .map(|(table, scan)| Ok(ScanCost::of(table, &*table.prune(&scan.filters)?)))
+                .collect()
+        };
+        let mut cost = Cost { scans: costs(&logical.plan)?, ..Cost::default() };
         let is_serial = cost.scans.iter().map(|scan| scan.rows).sum::<u64>() <= SERIAL_ROWS;
-        let Session { state, task } = self.session(scope.language, is_serial);
-        let physical =
-            self.runtime.block_on(state.query_planner().create_physical_plan(&logical, state))?;
-        Ok(Planned { logical, physical, task: task.clone(), scope, cost })
+        for subquery in &logical.subqueries {
+            cost.scans.extend(costs(subquery)?);
+        }
+        let Session { state, task } = self.session(logical.scope.language, is_serial);
+        let physical = self
+            .runtime
+            .block_on(state.query_planner().create_physical_plan(&logical.plan, state))?;
+        Ok(Planned { logical, physical, task: task.clone(), cost })
     }
 
     fn session(&self, language: Language, is_serial: bool) -> &Session {
@@ -204,7 +271,9 @@ impl Engine {
             let mut config = SessionConfig::new()
                 .with_target_partitions(threads)
                 // The scan already deals its work evenly among the threads.
-                .with_round_robin_repartition(false);
+                .with_round_robin_repartition(false)
+                // Rows in memory keep their order.
+                .with_repartition_file_scans(false);
             let options = config.options_mut();
             options.sql_parser.enable_ident_normalization = false;
             let reserve = &mut options.execution.sort_spill_reservation_bytes;

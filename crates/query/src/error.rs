@@ -1,3 +1,4 @@
+use arrow::error::ArrowError;
 use datafusion::common::SchemaError;
 use datafusion::error::DataFusionError;
 use itertools::Itertools;
@@ -53,6 +54,12 @@ impl From<DataFusionError> for QueryError {
             DataFusionError::ResourcesExhausted(detail) => Self::Memory(detail.clone()),
             _ => Self::Engine(error),
         }
+    }
+}
+
+impl From<ArrowError> for QueryError {
+    fn from(error: ArrowError) -> Self {
+        Self::Engine(error.into())
     }
 }
 

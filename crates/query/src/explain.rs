@@ -97,11 +97,17 @@ fn shuffled(plan: &Arc<dyn ExecutionPlan>) -> u64 {
         + plan.children().into_iter().map(shuffled).sum::<u64>()
 }
 
-pub(crate) fn explain(plan: &LogicalPlan, analysis: Option<Analysis>) -> Result<Explanation> {
+/// `earlier` are the subqueries that ran while `plan` was made.
+pub(crate) fn explain(
+    earlier: &[LogicalPlan],
+    plan: &LogicalPlan,
+    analysis: Option<Analysis>,
+) -> Result<Explanation> {
     let (mut scans, mut unused_filters, mut totals, mut scanned) =
         (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     let mut is_pruning = true;
-    for (table, scan) in scans_in(plan)? {
+    for found in earlier.iter().chain([plan]).map(scans_in).flatten_ok() {
+        let (table, scan) = found?;
         let (total, pruned) = (
             table.scope.snapshot().map_or(Ok(Totals::default()), |all| all.totals(&table.table))?,
             table.prune(&scan.filters)?,

@@ -13,15 +13,19 @@ mod memory;
 mod profile;
 mod provider;
 mod prune;
+mod rows;
 mod rules;
 mod scan;
+mod serial;
 mod sql;
 
-pub use engine::{Engine, Rows};
+pub use engine::Engine;
 pub use error::QueryError;
 pub use explain::{Analysis, Explanation, ScanExplanation, Stage, UnusedFilter};
+pub use lower::{ViewPart, function_names};
 pub use profile::{Cost, Profile, ScanCost, ScanProfile};
 pub use provider::Tables;
+pub use rows::Rows;
 
 type Result<T> = std::result::Result<T, QueryError>;
 
@@ -39,11 +43,13 @@ pub struct Query<'a> {
     pub prune: bool,
     /// Gives each table its hidden column, [`windrow_model::ORIGIN_COLUMN`].
     pub show_origin: bool,
+    /// The names and values for `declare query_parameters`.
+    pub parameters: &'a [(String, String)],
 }
 
 impl<'a> Query<'a> {
     pub fn kql(text: &'a str) -> Self {
-        Self { text, language: Language::Kql, prune: true, show_origin: false }
+        Self { text, language: Language::Kql, prune: true, show_origin: false, parameters: &[] }
     }
 
     pub fn sql(text: &'a str) -> Self {

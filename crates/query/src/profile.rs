@@ -38,10 +38,12 @@ pub struct ScanProfile {
 }
 
 impl Profile {
-    pub(crate) fn of(plan: &LogicalPlan) -> Result<Self> {
-        let scans = scans_in(plan)?
-            .into_iter()
-            .map(|(table, scan)| Ok(ScanProfile::of(&table, &*table.prune(&scan.filters)?)));
+    /// `earlier` are the subqueries that ran while `plan` was made.
+    pub(crate) fn of(earlier: &[LogicalPlan], plan: &LogicalPlan) -> Result<Self> {
+        let scans = earlier.iter().chain([plan]).map(scans_in).flatten_ok().map(|found| {
+            let (table, scan) = found?;
+            Ok(ScanProfile::of(&table, &*table.prune(&scan.filters)?))
+        });
         let mut profile = Self {
             scans: scans.collect::<Result<_>>()?,
             grouped: BTreeSet::new(),
@@ -56,7 +58,7 @@ impl Profile {
             let columns = keys.into_iter().filter_map(|key| Some(key.clone().unalias().try_as_col()?.name.clone()));
             profile.grouped.extend(columns);
             let picks_a_row = |expr: &Expr| {
-                let names = ["arg_max", "arg_min", "first_value", "last_value"];
+                let names = ["arg_max", "arg_min", "first_value", "last_value", "make_list", "make_set"];
                 matches!(expr.clone().unalias(), Expr::AggregateFunction(call) if names.contains(&call.func.name()))
             };
             profile.has_ties |= match node {

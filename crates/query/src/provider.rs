@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use arrow::datatypes::{DataType, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
@@ -17,11 +17,12 @@ use datafusion::physical_plan::ExecutionPlan;
 use parking_lot::Mutex;
 use windrow_catalog::{CatalogError, Snapshot};
 use windrow_extent::ExtentFile;
-use windrow_model::{Column, ColumnType, ExtentMeta, ORIGIN_COLUMN, Table};
+use windrow_model::{Column, ColumnType, Commit, ExtentMeta, ORIGIN_COLUMN, Table};
 
 use crate::error::external;
 use crate::prune::{Predicate, Pruned, prune};
 use crate::scan::{FileCache, Scan, ScanExec};
+use crate::serial::Serial;
 use crate::{Language, Query};
 
 /// What the table names in a query stand for.
@@ -53,19 +54,48 @@ impl QueryScope {
         if let Tables::Stored(snapshot) = &self.tables { Some(snapshot) } else { None }
     }
 
-    pub(crate) fn table(
-        self: &Arc<Self>,
-        name: &str,
-    ) -> std::result::Result<ExtentTable, CatalogError> {
-        let mut table = match &self.tables {
-            Tables::Stored(snapshot) => snapshot.table(name)?.clone(),
-            Tables::StandIn(table) => table.clone(),
-        };
-        if self.show_origin {
-            let columns = &mut Arc::make_mut(&mut Arc::make_mut(&mut table).schema).columns;
-            columns.push(Column::new(ORIGIN_COLUMN, ColumnType::Long));
+    /// A stand-in does not count, so that it hides no other name.
+    pub(crate) fn has_table(&self, name: &str) -> bool {
+        self.snapshot()
+            .is_some_and(|snapshot| snapshot.tables().iter().any(|table| table.name == name))
+    }
+
+    pub(crate) fn find_table(&self, name: &str) -> std::result::Result<Arc<Table>, CatalogError> {
+        match &self.tables {
+            Tables::Stored(snapshot) => snapshot.table(name).cloned(),
+            Tables::StandIn(table) => Ok(table.clone()),
         }
-        Ok(ExtentTable::new(self.clone(), table))
+    }
+
+    /// The extents of `table` that have rows loaded after `commit`, with `hidden` columns too.
+    pub(crate) fn extents_of(
+        self: &Arc<Self>,
+        mut table: Arc<Table>,
+        mut hidden: Vec<Column>,
+        language: Language,
+        commit: Commit,
+    ) -> ExtentTable {
+        hidden.extend(self.show_origin.then(|| Column::new(ORIGIN_COLUMN, ColumnType::Long)));
+        if !hidden.is_empty() {
+            Arc::make_mut(&mut Arc::make_mut(&mut table).schema).columns.extend(hidden);
+        }
+        let field = |column: &Column| match (
+            Field::new(&column.name, query_type(&column.kind), true),
+            language,
+        ) {
+            (field, Language::Kql) => field.with_nullable(!column.kind.is_text()),
+            (field, Language::Sql) => column.mark(field),
+        };
+        let schema =
+            Arc::new(Schema::new(table.schema.columns.iter().map(field).collect::<Vec<_>>()));
+        ExtentTable {
+            scope: self.clone(),
+            table,
+            schema,
+            language,
+            after: commit,
+            pruned: Arc::default(),
+        }
     }
 
     pub(crate) fn open(&self, extent: &Arc<ExtentMeta>) -> Result<Arc<ExtentFile>> {
@@ -88,6 +118,20 @@ impl QueryScope {
     }
 }
 
+/// Hidden columns whose value is the same throughout an extent. Their names cannot be typed.
+pub(crate) const EXTENT_ID: &str = "\u{1}extent_id";
+pub(crate) const EXTENT_TAGS: &str = "\u{1}extent_tags";
+
+/// The hidden columns that say which load and extent a row is from.
+pub(crate) fn row_fact_columns() -> [Column; 3] {
+    let kinds = [
+        (ORIGIN_COLUMN, ColumnType::Long),
+        (EXTENT_ID, ColumnType::Guid),
+        (EXTENT_TAGS, ColumnType::Dynamic),
+    ];
+    kinds.map(|(name, kind)| Column::new(name, kind))
+}
+
 /// The type that queries compute with.
 pub(crate) fn query_type(kind: &ColumnType) -> DataType {
     match kind {
@@ -102,6 +146,9 @@ pub(crate) struct ExtentTable {
     pub(crate) scope: Arc<QueryScope>,
     pub(crate) table: Arc<Table>,
     pub(crate) schema: SchemaRef,
+    pub(crate) language: Language,
+    /// Extents whose rows were all loaded by this commit are left out.
+    after: Commit,
     /// The engine prunes before it plans, to choose the threads, and the scan then asks again.
     pruned: Arc<Mutex<Option<LastPruned>>>,
 }
@@ -109,18 +156,8 @@ pub(crate) struct ExtentTable {
 type LastPruned = (Vec<Expr>, Arc<Pruned>);
 
 impl ExtentTable {
-    fn new(scope: Arc<QueryScope>, table: Arc<Table>) -> Self {
-        let field = |column: &Column| {
-            let is_never_null = column.kind.is_text() && scope.language == Language::Kql;
-            column.field().with_data_type(query_type(&column.kind)).with_nullable(!is_never_null)
-        };
-        let schema =
-            Arc::new(Schema::new(table.schema.columns.iter().map(field).collect::<Vec<_>>()));
-        Self { scope, table, schema, pruned: Arc::default() }
-    }
-
     pub(crate) fn predicate(&self, filter: &Expr) -> Predicate {
-        Predicate::of(filter, &self.table.schema, self.scope.language)
+        Predicate::of(filter, &self.table.schema, self.language)
     }
 
     pub(crate) fn prune(&self, filters: &[Expr]) -> Result<Arc<Pruned>> {
@@ -130,8 +167,9 @@ impl ExtentTable {
         }
         let used = filters.iter().filter(|_| self.scope.prune);
         let predicate = Predicate::All(used.map(|filter| self.predicate(filter)).collect());
-        let pruned =
-            Arc::new(prune(self.scope.snapshot(), &self.table, predicate).map_err(external)?);
+        let pruned = Arc::new(
+            prune(self.scope.snapshot(), &self.table, predicate, self.after).map_err(external)?,
+        );
         *last = Some((filters.to_vec(), pruned.clone()));
         Ok(pruned)
     }
@@ -143,9 +181,15 @@ pub(crate) fn scans_in(plan: &LogicalPlan) -> Result<Vec<(ExtentTable, TableScan
     plan.apply_with_subqueries(|node| {
         if let LogicalPlan::TableScan(scan) = node
             && let Ok(provider) = source_as_provider(&scan.source)
-            && let Some(table) = provider.downcast_ref::<ExtentTable>()
         {
-            scans.push((table.clone(), scan.clone()));
+            scans.extend(
+                provider.downcast_ref::<ExtentTable>().map(|table| (table.clone(), scan.clone())),
+            );
+            scans.extend(
+                provider
+                    .downcast_ref::<Serial>()
+                    .map_or(Ok(Vec::new()), |serial| scans_in(&serial.optimized))?,
+            );
         }
         Ok(TreeNodeRecursion::Continue)
     })?;

@@ -10,6 +10,7 @@ use datafusion::catalog::{
 };
 use datafusion::common::datatype::DataTypeExt;
 use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::datasource::{TableProvider, ViewTable};
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::planner::TypePlanner;
@@ -17,11 +18,12 @@ use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 use datafusion::optimizer::OptimizerContext;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{self, VisitMut, VisitorMut};
-use windrow_model::Timestamp;
+use windrow_model::{Commit, Table, Timestamp};
 
 use crate::functions::extreme;
+use crate::lower::{Lowerer, ViewPart};
 use crate::provider::QueryScope;
-use crate::{QueryError, Result};
+use crate::{Language, QueryError, Result};
 
 pub(crate) fn with_dialect(builder: SessionStateBuilder) -> SessionStateBuilder {
     let mut builder =
@@ -70,10 +72,10 @@ pub(crate) async fn plan(
     let tables = MemorySchemaProvider::new();
     for reference in shared.resolve_table_references(&statement)? {
         let name = reference.table();
-        let table = scope.table(name);
+        let table = scope.find_table(name);
         if table.is_ok() || !shared.table_functions().contains_key(name) {
             tables.deregister_table(name)?;
-            tables.register_table(name.to_owned(), Arc::new(table?))?;
+            tables.register_table(name.to_owned(), provider(scope, &table?)?)?;
         }
     }
     let (catalog, catalogs) = (MemoryCatalogProvider::new(), MemoryCatalogProviderList::new());
@@ -95,6 +97,20 @@ pub(crate) async fn plan(
     // Before and after, since the optimizer both evaluates lists and makes new ones from `OR`s.
     let optimized = state.optimizer().optimize(with_both_zeros(analyzed)?, &context, |_, _| {})?;
     with_both_zeros(optimized)
+}
+
+/// A materialized view is its KQL plan, so its strings are never null.
+fn provider(scope: &Arc<QueryScope>, table: &Arc<Table>) -> Result<Arc<dyn TableProvider>> {
+    let Some(view) = &table.view else {
+        return Ok(Arc::new(scope.extents_of(
+            table.clone(),
+            Vec::new(),
+            Language::Sql,
+            Commit::default(),
+        )));
+    };
+    let lowered = Lowerer::for_views(scope).view(table, ViewPart::Answer);
+    Ok(Arc::new(ViewTable::new(lowered.map_err(|error| error.in_text(&view.query))?.plan, None)))
 }
 
 /// Gives each subquery in `FROM` an alias. Without one, DataFusion drops a subquery whose columns

@@ -167,14 +167,19 @@ impl Database {
         })
     }
 
-    /// Partitions and then merges. Unless more rows arrive, a second call writes nothing.
+    /// Partitions and merges `table`, or all tables, and brings their materialized views up to date.
+    /// Unless more rows arrive, a second call writes nothing.
     pub fn maintain(&self, table: Option<&str>) -> Result<Vec<Operation>> {
-        Ok([self.partition(table)?, self.merge(table)?].concat())
+        let mut done = self.materialize(table)?;
+        for name in self.with_views(table)? {
+            done.extend([self.partition(Some(&name))?, self.merge(Some(&name))?].concat());
+        }
+        Ok(done)
     }
 
     /// Starts a query on the newest commit. Rows are computed as the result is iterated.
     pub fn query(&self, query: Query) -> Result<Rows> {
-        let now = (self.options.clock)();
+        let now = self.now();
         let mut rows = self.engine()?.query(self.snapshot()?, query, now)?;
         if let Some(recorder) =
             self.options.history.then(|| history::recorder(self, query, now)).flatten()
@@ -186,7 +191,7 @@ impl Database {
 
     /// Tells what `query` would read and why. With `analyze` it also runs and measures the query.
     pub fn explain(&self, query: Query, analyze: bool) -> Result<Explanation> {
-        Ok(self.engine()?.explain(self.snapshot()?, query, (self.options.clock)(), analyze)?)
+        Ok(self.engine()?.explain(self.snapshot()?, query, self.now(), analyze)?)
     }
 
     /// The tables and extents of the newest commit, whose files stay for as long as it is held.
@@ -196,6 +201,10 @@ impl Database {
 
     pub fn options(&self) -> &Options {
         &self.options
+    }
+
+    pub(crate) fn now(&self) -> Timestamp {
+        (self.options.clock)()
     }
 
     /// The engine that this database's queries share.
@@ -214,7 +223,10 @@ impl Database {
 
     /// Cleans up first, which frees the space of killed writers and of files that a killed reader had
     /// pinned. What this write replaces goes when its own snapshot is dropped.
-    fn write<T: Send>(&self, work: impl FnOnce(Resources) -> Result<T> + Send) -> Result<T> {
+    pub(crate) fn write<T: Send>(
+        &self,
+        work: impl FnOnce(Resources) -> Result<T> + Send,
+    ) -> Result<T> {
         if let Err(error) = self.catalog.clean_up() {
             self.options.progress.note(&format!("Unused files could not be removed: {error}"));
         }

@@ -24,6 +24,7 @@
 //! # }
 //! ```
 
+mod command;
 mod database;
 mod demo;
 mod error;
@@ -33,6 +34,7 @@ mod listings;
 mod sample;
 mod script;
 mod verify;
+mod views;
 mod watch;
 
 pub use database::{Database, Options};
@@ -49,10 +51,11 @@ pub use windrow_extent::{Progress, Silent};
 pub use windrow_ingest::{
     DecimalMark, EpochUnit, Format, Header, IngestOptions, IngestReport, ReadOptions, SourceFiles,
 };
+pub use windrow_kql::{Render, is_command, is_unfinished, operator_names, quoted_name};
 pub use windrow_model::{
-    DateOrder, Forecast, PartitioningPolicy, Policy, PolicyKind, Schema, Timespan, Timestamp,
-    Totals, Zone, json, text,
+    Column, ColumnType, DateOrder, Forecast, PartitioningPolicy, Policy, PolicyKind, Schema,
+    Timespan, Timestamp, Totals, Zone, json, text,
 };
-pub use windrow_query::{Explanation, Language, Profile, Query, QueryError, Rows};
+pub use windrow_query::{Explanation, Language, Profile, Query, QueryError, Rows, function_names};
 
 pub type Result<T> = std::result::Result<T, Error>;

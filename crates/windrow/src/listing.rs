@@ -7,12 +7,16 @@ use arrow::array::{
     StringArray, TimestampMicrosecondArray,
 };
 
+use arrow::datatypes::{Field, Schema};
+use uuid::Uuid;
+use windrow_model::{Column, ColumnType, Notes};
+
 use crate::{Result, Timespan, Timestamp};
 
 /// Builds a batch a column at a time, from one item for each row.
 pub struct Listing<'a, T> {
     items: &'a [T],
-    columns: Vec<(&'static str, ArrayRef, bool)>,
+    columns: Vec<(Field, ArrayRef)>,
 }
 
 impl<'a, T> Listing<'a, T> {
@@ -21,7 +25,13 @@ impl<'a, T> Listing<'a, T> {
     }
 
     fn with(mut self, name: &'static str, column: impl arrow::array::Array + 'static) -> Self {
-        self.columns.push((name, Arc::new(column), true));
+        self.columns.push((Field::new(name, column.data_type().clone(), true), Arc::new(column)));
+        self
+    }
+
+    fn marked(mut self, name: &'static str, kind: ColumnType, texts: StringArray) -> Self {
+        let column = Column::new(name, kind);
+        self.columns.push((column.mark(column.field()), Arc::new(texts)));
         self
     }
 
@@ -33,6 +43,34 @@ impl<'a, T> Listing<'a, T> {
     pub fn text(self, name: &'static str, value: impl Fn(&T) -> Option<String>) -> Self {
         let column: StringArray = self.map(value);
         self.with(name, column)
+    }
+
+    pub(crate) fn string(self, name: &'static str, value: impl Fn(&T) -> &str) -> Self {
+        self.text(name, |item| Some(value(item).to_owned()))
+    }
+
+    /// The same in every row.
+    pub(crate) fn fixed(self, name: &'static str, value: &str) -> Self {
+        self.text(name, |_| Some(value.to_owned()))
+    }
+
+    pub(crate) fn notes(self, notes: impl Fn(&T) -> &Notes) -> Self {
+        self.text("Folder", |item| notes(item).folder.clone())
+            .text("DocString", |item| notes(item).docstring.clone())
+    }
+
+    pub(crate) fn guid(self, name: &'static str, value: impl Fn(&T) -> Option<Uuid>) -> Self {
+        let texts = self.map(|item| Some(value(item)?.to_string()));
+        self.marked(name, ColumnType::Guid, texts)
+    }
+
+    pub(crate) fn dynamic(
+        self,
+        name: &'static str,
+        value: impl Fn(&T) -> Option<serde_json::Value>,
+    ) -> Self {
+        let texts = self.map(|item| Some(value(item)?.to_string()));
+        self.marked(name, ColumnType::Dynamic, texts)
     }
 
     #[must_use]
@@ -55,9 +93,9 @@ impl<'a, T> Listing<'a, T> {
     }
 
     #[must_use]
-    pub fn span(self, name: &'static str, value: impl Fn(&T) -> Timespan) -> Self {
+    pub fn span(self, name: &'static str, value: impl Fn(&T) -> Option<Timespan>) -> Self {
         let column: DurationMicrosecondArray =
-            self.map(|item| Some((Timestamp::UNIX_EPOCH + value(item)).micros()));
+            self.map(|item| Some((Timestamp::UNIX_EPOCH + value(item)?).micros()));
         self.with(name, column)
     }
 
@@ -74,6 +112,7 @@ impl<'a, T> Listing<'a, T> {
     }
 
     pub fn finish(self) -> Result<RecordBatch> {
-        Ok(RecordBatch::try_from_iter_with_nullable(self.columns)?)
+        let (fields, arrays): (Vec<_>, Vec<_>) = self.columns.into_iter().unzip();
+        Ok(RecordBatch::try_new(Arc::new(Schema::new(fields)), arrays)?)
     }
 }

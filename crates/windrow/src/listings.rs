@@ -3,15 +3,44 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use windrow_catalog::Snapshot;
 use windrow_model::{ExtentMeta, RangeValue, Table, Totals};
 
 use crate::{Database, Listing, Result};
 
-struct TableStatus {
-    table: Arc<Table>,
+pub(crate) struct TableStatus {
+    pub(crate) table: Arc<Table>,
     all: Totals,
     partitioned: Totals,
     waiting: Totals,
+}
+
+impl TableStatus {
+    pub(crate) fn of(snapshot: &Snapshot, table: &Arc<Table>) -> Result<Self> {
+        let extents = snapshot.extents(table)?;
+        let sum = |wanted: fn(&Table, &ExtentMeta) -> bool| {
+            extents
+                .iter()
+                .filter(|extent| wanted(table, extent))
+                .map(|extent| extent.totals())
+                .sum()
+        };
+        let (partitioned, waiting) = (sum(Table::is_partitioned), sum(Table::awaits_partitioner));
+        Ok(Self { table: table.clone(), all: Totals::of(&extents), partitioned, waiting })
+    }
+}
+
+impl Listing<'_, TableStatus> {
+    pub(crate) fn partitioned_rows(self) -> Self {
+        self.long("TotalRowCount", |status| Some(status.all.rows))
+            .long("PartitionedRowCount", |status| Some(status.partitioned.rows))
+            // Rounded down, so that 100 means every row.
+            .real("PartitionedRowPercentage", 2, |status| {
+                Some(
+                    (status.partitioned.rows * 10_000).checked_div(status.all.rows)? as f64 / 100.0,
+                )
+            })
+    }
 }
 
 impl Database {
@@ -33,36 +62,11 @@ impl Database {
     /// A row for each table: how much of it is partitioned under its policy, and how much waits.
     pub fn status(&self) -> Result<RecordBatch> {
         let snapshot = self.snapshot()?;
-        let mut tables = Vec::new();
-        for table in snapshot.tables() {
-            let extents = snapshot.extents(table)?;
-            let sum = |wanted: fn(&Table, &ExtentMeta) -> bool| {
-                extents
-                    .iter()
-                    .filter(|extent| wanted(table, extent))
-                    .map(|extent| extent.totals())
-                    .sum()
-            };
-            let (partitioned, waiting) =
-                (sum(Table::is_partitioned), sum(Table::awaits_partitioner));
-            tables.push(TableStatus {
-                table: table.clone(),
-                all: Totals::of(&extents),
-                partitioned,
-                waiting,
-            });
-        }
-        Listing::of(&tables)
+        let tables = snapshot.tables().iter().map(|table| TableStatus::of(&snapshot, table));
+        Listing::of(&tables.collect::<Result<Vec<_>>>()?)
             .text("TableName", |status| Some(status.table.name.clone()))
             .long("ExtentCount", |status| Some(status.all.extents))
-            .long("TotalRowCount", |status| Some(status.all.rows))
-            .long("PartitionedRowCount", |status| Some(status.partitioned.rows))
-            // Rounded down, so that 100 means every row.
-            .real("PartitionedRowPercentage", 2, |status| {
-                Some(
-                    (status.partitioned.rows * 10_000).checked_div(status.all.rows)? as f64 / 100.0,
-                )
-            })
+            .partitioned_rows()
             .long("BacklogExtents", |status| Some(status.waiting.extents))
             .long("BacklogRows", |status| Some(status.waiting.rows))
             .finish()
@@ -70,10 +74,11 @@ impl Database {
 
     /// A row for each of the last `limit` loads and maintenance operations, newest first.
     pub fn operations(&self, limit: u32) -> Result<RecordBatch> {
-        let operations = self.catalog.operations(limit)?;
+        let operations: Vec<_> =
+            self.catalog.operations(limit)?.into_iter().map(|(_, operation)| operation).collect();
         Listing::of(&operations)
             .time("StartedOn", |operation| Some(operation.started))
-            .span("Duration", |operation| operation.finished - operation.started)
+            .span("Duration", |operation| Some(operation.finished - operation.started))
             .text("TableName", |operation| Some(operation.table.clone()))
             .text("Operation", |operation| Some(operation.kind.name().to_owned()))
             .text("State", |operation| Some(operation.state.name().to_owned()))

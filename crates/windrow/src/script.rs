@@ -1,6 +1,12 @@
 //! Files of several statements.
 
-/// The statements of `script`, which blank lines separate, each with the number of its first line.
+use windrow_kql::{is_command, is_unfinished, starts_with_verb};
+
+/// Finding whether a command is finished reads all of it, so that is asked only so often.
+const MOST_GAPS: usize = 1000;
+
+/// The statements of `script`, each with the number of its first line. Blank lines separate them, except
+/// inside a command's brackets or strings; one command may also follow another on the next line.
 /// A stretch of nothing but comments is not a statement.
 ///
 /// ```
@@ -8,14 +14,27 @@
 /// assert_eq!(found, [(3, "A | count".to_owned()), (6, "B\n| take 1".to_owned())]);
 /// ```
 pub fn statements(script: &str) -> Vec<(usize, String)> {
-    let lines: Vec<(usize, &str)> = (1..).zip(script.lines()).collect();
+    let (mut found, mut gaps, mut is_open) = (Vec::<(usize, String)>::new(), 0, false);
+    for (number, line) in (1..).zip(script.lines()) {
+        let is_blank = line.trim().is_empty();
+        if let Some((_, text)) =
+            found.last().filter(|_| is_open && (is_blank || starts_with_verb(line)))
+        {
+            gaps += 1;
+            is_open =
+                gaps < MOST_GAPS && if is_command(text) { is_unfinished(text) } else { !is_blank };
+        }
+        match found.last_mut() {
+            Some((_, text)) if is_open => text.extend(["\n", line]),
+            _ if is_blank => {}
+            _ => {
+                found.push((number, line.to_owned()));
+                (gaps, is_open) = (0, true);
+            }
+        }
+    }
     let is_comment =
         |line: &str| ["//", "--"].iter().any(|mark| line.trim_start().starts_with(mark));
-    lines
-        .split(|(_, line)| line.trim().is_empty())
-        .filter(|lines| !lines.iter().all(|(_, line)| is_comment(line)))
-        .map(|lines| {
-            (lines[0].0, lines.iter().map(|(_, line)| *line).collect::<Vec<_>>().join("\n"))
-        })
-        .collect()
+    found.retain(|(_, text)| !text.lines().all(is_comment));
+    found
 }

@@ -4,12 +4,12 @@ mod draw;
 mod heat;
 
 use arrow::array::RecordBatch;
-use arrow::util::display::{ArrayFormatter, FormatOptions};
 pub(crate) use heat::Heat;
 use html_escape::encode_text;
 use itertools::Itertools;
+use windrow::json::Cells;
 
-use crate::{AdvisorError, Chart, Findings, Result, Section};
+use crate::{AdvisorError, Chart, Findings, Plot, Result, Section};
 
 impl Findings {
     pub fn html(&self) -> Result<String> {
@@ -26,7 +26,8 @@ impl Findings {
             let (Chart::Bars { title, .. }
             | Chart::Ranking { title, .. }
             | Chart::Line { title, .. }
-            | Chart::Heat { title, .. }) = chart;
+            | Chart::Heat { title, .. }
+            | Chart::Plot(Plot { title, .. })) = chart;
             let svg = draw::svg(chart).map_err(|error| AdvisorError::Chart(error.to_string()))?;
             page += &format!("<h2>{}</h2>\n{svg}\n", encode_text(title));
         }
@@ -43,9 +44,9 @@ impl Findings {
 }
 
 fn table(rows: &RecordBatch) -> Result<String> {
-    let options = FormatOptions::new();
-    let columns = rows.columns().iter().map(|column| ArrayFormatter::try_new(column, &options));
-    let columns = columns.collect::<std::result::Result<Vec<_>, _>>()?;
+    let fields = rows.schema_ref().fields().iter();
+    let columns = fields.zip(rows.columns()).map(|(field, column)| Cells::new(field, column));
+    let mut columns = columns.collect::<std::result::Result<Vec<_>, _>>()?;
     let line = |tag: &str, texts: Vec<String>| {
         let mut cells = texts.iter().zip(rows.columns()).map(|(text, column)| {
             let class = match column.data_type() {
@@ -60,7 +61,10 @@ fn table(rows: &RecordBatch) -> Result<String> {
     let header =
         line("th", rows.schema().fields().iter().map(|field| field.name().clone()).collect());
     let lines = (0..rows.num_rows()).map(|row| {
-        line("td", columns.iter().map(|column| column.value(row).to_string()).collect())
+        line(
+            "td",
+            columns.iter_mut().map(|cells| cells.text(row).unwrap_or("").to_owned()).collect(),
+        )
     });
     Ok(header + &lines.collect::<String>())
 }

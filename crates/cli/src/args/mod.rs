@@ -83,7 +83,7 @@ Examples:
   windrow ingest events --watch inbox/
   windrow ingest events data/ --key TenantId --partitions 128 --partition")]
     Ingest(Box<Ingest>),
-    /// Set, show or clear a table's partitioning, merge or sharding policy
+    /// Set, show or clear a table's partitioning, merge, sharding or row order policy
     #[command(
         subcommand,
         after_help = "\
@@ -98,7 +98,7 @@ Examples:
     /// Combine the extents of each partition, until nothing is left to merge
     #[command(after_help = "Example:\n  windrow merge events")]
     Merge(Tables),
-    /// Partition, merge and remove unused files, until all is settled
+    /// Update views, partition, merge and remove unused files, until all is settled
     #[command(after_help = "Example:\n  windrow maintain")]
     Maintain(Tables),
     /// List the tables and their schemas
@@ -116,17 +116,27 @@ Examples:
     /// List a table's extents
     #[command(after_help = "Example:\n  windrow extents events --output csv")]
     Extents { table: String },
-    /// Run a KQL or SQL query
+    /// Run a KQL query, a Kusto command or a SQL query
     #[command(after_help = "\
 Examples:
   windrow query \"events | where TenantId == 'acme' | summarize count() by bin(Timestamp, 1d)\"
+  windrow query \".show table events extents | summarize sum(RowCount)\"
   windrow query --sql \"SELECT Region, count(*) FROM events GROUP BY Region\" --output csv")]
     Query {
         text: String,
         #[command(flatten)]
         how: How,
+        /// Also write the rows, and the chart that `render` asks for, as one self-contained page
+        #[arg(long, value_name = "FILE")]
+        html: Option<PathBuf>,
     },
-    /// Run the queries in a file, which blank lines separate
+    /// Run queries and commands at a prompt, with history and completion
+    #[command(after_help = "Example:\n  windrow shell")]
+    Shell {
+        #[command(flatten)]
+        how: How,
+    },
+    /// Run the queries and commands in a file, which blank lines separate
     #[command(after_help = "Example:\n  windrow run report.kql")]
     Run {
         /// The file, or - for standard input
@@ -178,7 +188,7 @@ pub struct Tables {
     pub table: Option<String>,
 }
 
-#[derive(Args, Clone, Copy)]
+#[derive(Args)]
 pub struct How {
     /// Read the text as SQL instead of KQL
     #[arg(long)]
@@ -186,6 +196,9 @@ pub struct How {
     /// Read every row, without use of partitions, bounds, page indexes or sort order
     #[arg(long)]
     pub no_prune: bool,
+    /// A value for `declare query_parameters`; may be repeated
+    #[arg(long = "param", value_name = "NAME=VALUE", value_parser = pair, conflicts_with = "sql")]
+    pub parameters: Vec<(String, String)>,
 }
 
 #[derive(Args)]
@@ -237,7 +250,7 @@ pub struct Keys {
 #[derive(Args)]
 pub struct Target {
     pub table: String,
-    /// Which policy: partitioning, merge or sharding
+    /// Which policy: partitioning, merge, sharding or roworder
     #[arg(long, default_value_t = PolicyKind::Partitioning)]
     pub kind: PolicyKind,
 }
@@ -267,6 +280,11 @@ Examples:
     /// Return a policy to its default; extents stay as they are
     #[command(after_help = "Example:\n  windrow policy clear events")]
     Clear(Target),
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("write it as NAME=VALUE")?;
+    Ok((name.to_owned(), value.to_owned()))
 }
 
 /// A whole number, with or without separators between thousands.

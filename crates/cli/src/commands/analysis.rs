@@ -1,14 +1,12 @@
 //! `advise`, `tune`, `bench` and `report`.
 
-use std::fs;
-use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail};
 use windrow::{Language, Policy, SourceFiles};
 use windrow_advisor::{Advice, BenchOptions, Findings, Subject, TuneOptions, Workload};
 
-use super::{Context, read_text};
+use super::{Context, read_text, save};
 use crate::args::{Advise, Bench, Page, Queries, Report, Tune};
 use crate::output::{Format, say};
 use crate::scratch;
@@ -16,10 +14,6 @@ use crate::scratch;
 fn workload(Queries { queries, sql }: &Queries) -> Result<Option<Workload>> {
     let language = if *sql { Language::Sql } else { Language::Kql };
     queries.as_deref().map(|file| Ok(Workload::parse(&read_text(file)?, language))).transpose()
-}
-
-fn save(path: &Path, text: &str) -> Result<()> {
-    fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
 }
 
 fn present(context: &Context, findings: &Findings, page: &Page) -> Result<()> {

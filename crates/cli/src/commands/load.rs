@@ -48,6 +48,7 @@ pub(super) fn ingest(context: &Context, args: Ingest) -> Result<()> {
         creation_time: args.creation_time,
         rejects: args.rejects,
         read: args.reading.into(),
+        ..IngestOptions::default()
     };
     let (table, files) = (&args.table, SourceFiles::find(&args.paths)?);
     let database = Database::create(&context.global.db, context.options())?;

@@ -23,11 +23,17 @@ pub(super) fn run(context: &Context, args: &Tables, work: Work) -> Result<()> {
         operations.iter().map(figure).sum::<u64>()
     };
 
-    let (partitioned, merged): (Vec<_>, Vec<_>) =
-        done.iter().cloned().partition(|op| op.kind == OperationKind::Partition);
-    let steps = [("Partitioned", partitioned), ("Merged", merged)]
-        .into_iter()
-        .filter(|(_, done)| !done.is_empty());
+    let of = |kinds: &[OperationKind]| {
+        Vec::from_iter(done.iter().filter(|op| kinds.contains(&op.kind)).cloned())
+    };
+    let views = of(&[OperationKind::Materialize]);
+    let views = views.iter().map(|view| format!("Updated the view {}. ", view.table));
+    let steps = [
+        ("Partitioned", of(&[OperationKind::Partition])),
+        ("Merged", of(&[OperationKind::Rebuild, OperationKind::Merge])),
+    ]
+    .into_iter()
+    .filter(|(_, done)| !done.is_empty());
     let sentences = steps.map(|(verb, done)| {
         let (rows, before) = (
             counted(sum(&done, |op| op.rows), "row"),
@@ -41,7 +47,7 @@ pub(super) fn run(context: &Context, args: &Tables, work: Work) -> Result<()> {
     let sentence = match &args.table {
         _ if !done.is_empty() => format!(
             "{}Took {:.2} s.",
-            sentences.collect::<String>(),
+            views.chain(sentences).collect::<String>(),
             started.elapsed().as_secs_f64()
         ),
         Some(table) if database.policy(table, PolicyKind::Partitioning)?.is_none() => {

@@ -6,6 +6,7 @@ mod load;
 mod maintenance;
 mod policy;
 mod query;
+mod shell;
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -70,15 +71,26 @@ pub fn run(Cli { global, command }: Cli) -> Result<()> {
         Command::Extents { table } => {
             context.output().print_batch(context.open()?.extents(&table)?)
         }
-        Command::Query { text, how } => query::query(context, &context.open()?, &text, how),
-        Command::Run { file, how } => query::run(context, &file, how),
-        Command::Explain { text, how, analyze } => query::explain(context, &text, how, analyze),
+        Command::Query { text, how, html } => query::query(
+            context,
+            &query::open_for(context, [&*text].into_iter())?,
+            &text,
+            &how,
+            html.as_deref(),
+        ),
+        Command::Run { file, how } => query::run(context, &file, &how),
+        Command::Shell { how } => shell::shell(context, &how),
+        Command::Explain { text, how, analyze } => query::explain(context, &text, &how, analyze),
         Command::Advise(args) => analysis::advise(context, &args),
         Command::Tune(args) => analysis::tune(context, args),
         Command::Bench(args) => analysis::bench(context, &args),
         Command::Report(args) => analysis::report(context, &args),
         Command::Verify => maintenance::verify(context),
     }
+}
+
+fn save(path: &Path, text: &str) -> Result<()> {
+    std::fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// The text of a file, or of standard input for `-`, in UTF-8 or as its byte order mark says.

@@ -3,40 +3,100 @@
 use std::path::Path;
 
 use anyhow::{Context as _, Result, bail, ensure};
-use windrow::{Database, Query, statements};
+use arrow::compute::concat_batches;
+use windrow::{Database, Query, Rows, is_command, statements};
+use windrow_advisor::{Chart, Findings, Plot, Section};
 
-use super::{Context, read_text};
+use super::{Context, read_text, save};
 use crate::args::How;
-use crate::output::{Format, say};
+use crate::output::{Format, say, terminal_width};
 
-fn of(text: &str, How { sql, no_prune }: How) -> Query<'_> {
-    Query { prune: !no_prune, ..if sql { Query::sql(text) } else { Query::kql(text) } }
+/// A chart or a page is made in memory.
+const MOST_DRAWN_ROWS: usize = 500_000;
+
+fn of<'a>(text: &'a str, how: &'a How) -> Query<'a> {
+    let query = if how.sql { Query::sql(text) } else { Query::kql(text) };
+    Query { prune: !how.no_prune, parameters: &how.parameters, ..query }
 }
 
-pub(super) fn query(context: &Context, database: &Database, text: &str, how: How) -> Result<()> {
-    let rows = database.query(of(text, how))?;
-    context.output().print(&rows.schema(), rows.map(|batch| Ok(batch?)))
+/// Only a command that could be a database's first makes one, so that a mistyped --db is found out.
+pub(super) fn open_for<'a>(
+    context: &Context,
+    mut texts: impl Iterator<Item = &'a str>,
+) -> Result<Database> {
+    match texts.any(|text| is_command(text) && (text.contains(".create") || text.contains(".set")))
+    {
+        true => Ok(Database::create(&context.global.db, context.options())?),
+        false => context.open(),
+    }
+}
+
+pub(super) fn query(
+    context: &Context,
+    database: &Database,
+    text: &str,
+    how: &How,
+    page: Option<&Path>,
+) -> Result<()> {
+    let rows = database.execute(of(text, how))?;
+    let (output, render) =
+        (context.output(), rows.render().filter(|render| Plot::draws(render)).cloned());
+    if page.is_none() && (render.is_none() || output != Format::Table) {
+        return output.print(&rows.schema(), rows.map(|batch| Ok(batch?)));
+    }
+    let rows = all_of(rows)?;
+    let plot = render.map(|render| Plot::of(&render, &rows)).transpose()?;
+    if let Some(path) = page {
+        let findings = Findings {
+            title: "Query result".to_owned(),
+            notes: [text.to_owned()]
+                .into_iter()
+                .chain(plot.iter().flat_map(|plot| plot.notes.clone()))
+                .collect(),
+            sections: vec![Section { title: "Rows", rows: rows.clone() }],
+            charts: plot.iter().cloned().map(Chart::Plot).collect(),
+        };
+        save(path, &findings.html()?)?;
+    }
+    match plot.filter(|_| output == Format::Table) {
+        Some(plot) => say(&plot.text(terminal_width())),
+        None => output.print_batch(rows),
+    }
+}
+
+fn all_of(rows: Rows) -> Result<arrow::array::RecordBatch> {
+    let (schema, mut batches, mut count) = (rows.schema(), Vec::new(), 0);
+    for batch in rows {
+        let batch = batch?;
+        count += batch.num_rows();
+        ensure!(
+            count <= MOST_DRAWN_ROWS,
+            "a chart or a page holds at most 500,000 rows; summarize them first"
+        );
+        batches.push(batch);
+    }
+    Ok(concat_batches(&schema, &batches)?)
 }
 
 /// Stops at the first statement that fails.
-pub(super) fn run(context: &Context, file: &Path, how: How) -> Result<()> {
-    let (statements, database, output) =
-        (statements(&read_text(file)?), context.open()?, context.output());
+pub(super) fn run(context: &Context, file: &Path, how: &How) -> Result<()> {
+    let (statements, output) = (statements(&read_text(file)?), context.output());
     ensure!(
         !output.is_binary() || statements.len() == 1,
         "this output format holds one result, so the file must have one query"
     );
+    let database = open_for(context, statements.iter().map(|(_, text)| &**text))?;
     for (index, (line, text)) in statements.iter().enumerate() {
         if index > 0 && matches!(output, Format::Table | Format::Csv) {
             say("")?;
         }
-        query(context, &database, text, how)
+        query(context, &database, text, how, None)
             .with_context(|| format!("{}, in the query from line {line}", file.display()))?;
     }
     Ok(())
 }
 
-pub(super) fn explain(context: &Context, text: &str, how: How, analyze: bool) -> Result<()> {
+pub(super) fn explain(context: &Context, text: &str, how: &How, analyze: bool) -> Result<()> {
     let explanation = context.open()?.explain(of(text, how), analyze)?;
     match context.output() {
         Format::Table => say(explanation.to_string().trim_end()),

@@ -40,6 +40,15 @@ pub fn printable(text: &str, keep_line_breaks: bool) -> Cow<'_, str> {
         .collect()
 }
 
+pub fn complain(message: &str) {
+    let _ = writeln!(io::stderr(), "error: {}", printable(message, true));
+}
+
+/// In characters. A pipe counts as 100.
+pub fn terminal_width() -> usize {
+    console::Term::stdout().size_checked().map_or(100, |(_, width)| width.into())
+}
+
 /// Prints a line, or lines, of prose.
 pub fn say(text: &str) -> Result<()> {
     Ok(writeln!(io::stdout(), "{}", printable(text, true))?)

@@ -86,15 +86,21 @@ fn fill<'c, T: Default>(
     read: impl Fn(&'c Cell) -> Option<T>,
     mut push: impl FnMut(T),
 ) -> Option<usize> {
-    cells.iter().position(|cell| {
-        let value = if cell.form == Form::Null { None } else { read(cell) };
-        let is_unread = value.is_none() && !cell.is_missing();
-        if !is_unread {
-            validity.append(value.is_some());
-            push(value.unwrap_or_default());
+    let mut recorded = 0;
+    let failed = cells.iter().enumerate().position(|(index, cell)| {
+        match if cell.form == Form::Null { None } else { read(cell) } {
+            Some(value) => push(value),
+            None if cell.is_missing() => {
+                validity.append_n_non_nulls(index - std::mem::replace(&mut recorded, index + 1));
+                validity.append_null();
+                push(T::default());
+            }
+            None => return true,
         }
-        is_unread
-    })
+        false
+    });
+    validity.append_n_non_nulls(failed.unwrap_or(cells.len()) - recorded);
+    failed
 }
 
 impl Builder {
@@ -161,7 +167,7 @@ impl Builder {
     fn loses_type(&self, old: Reading, cells: &[Cell], style: &Style) -> bool {
         let is_typed = |cell: &&Cell| {
             let unquoted = Cell::new(
-                &*cell.text,
+                cell.text,
                 if cell.form == Form::Quoted { Form::Plain } else { cell.form },
             );
             style.classify(&unquoted).is_typed() || Style::is_grouped_number(cell)
@@ -175,7 +181,7 @@ impl Builder {
     }
 
     fn explain(&self, cell: &Cell, style: &Style) -> String {
-        let value = shown(&cell.text);
+        let value = shown(cell.text);
         match (self.plan.unit, self.time(cell, style)) {
             (Some(TimeUnit::Micros), Some(_)) => format!(
                 "{value} has digits below a microsecond, the column has times beyond the range of \

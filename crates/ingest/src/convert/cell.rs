@@ -3,12 +3,12 @@
 use std::borrow::Cow;
 
 use arrow::datatypes::i256;
+use windrow_model::json::{self, MOST_DEPTH};
 use windrow_model::{DateOrder, TimeStyle, Timespan, Unread};
 
+use super::number;
 use super::reading::{Question, Reading};
-use super::{json, number};
 use crate::error::shown;
-use crate::limits::MOST_VALUE_DEPTH;
 use crate::{DecimalMark, EpochUnit, ReadOptions};
 
 /// What R, pandas, spreadsheets and databases write for a missing value.
@@ -30,16 +30,16 @@ pub(crate) enum Form {
     Nested,
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Cell<'a> {
-    pub(crate) text: Cow<'a, str>,
+    pub(crate) text: &'a str,
     pub(crate) form: Form,
 }
 
 impl<'a> Cell<'a> {
     #[inline]
-    pub(crate) fn new(text: impl Into<Cow<'a, str>>, form: Form) -> Self {
-        Self { text: text.into(), form }
+    pub(crate) fn new(text: &'a str, form: Form) -> Self {
+        Self { text, form }
     }
 
     #[inline]
@@ -263,12 +263,18 @@ impl Style {
     }
 
     /// What a column that is stored as text, or as bytes in hexadecimal, keeps of `cell`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn text<'c>(cell: &'c Cell, reading: Reading, trust: Trust) -> Option<Cow<'c, str>> {
-        let as_it_is = Cow::Borrowed(&*cell.text);
-        let is_json = || json::is_valid(&cell.text);
         match (reading, cell.form) {
-            (Reading::Text, Form::Plain | Form::Quoted | Form::String) => Some(as_it_is),
+            (Reading::Text, Form::Plain | Form::Quoted | Form::String) => Some(cell.text.into()),
+            _ => Self::other_text(cell, reading, trust),
+        }
+    }
+
+    fn other_text<'c>(cell: &'c Cell, reading: Reading, trust: Trust) -> Option<Cow<'c, str>> {
+        let as_it_is = Cow::Borrowed(cell.text);
+        let is_json = || json::is_valid(cell.text);
+        match (reading, cell.form) {
             (Reading::Text, _) => (trust != Trust::Guess).then_some(as_it_is),
             (Reading::Digits, Form::Bare | Form::Plain) => {
                 (!cell.is_missing() && cell.text.parse::<f64>().is_ok()).then_some(as_it_is)
@@ -283,26 +289,24 @@ impl Style {
                 is_hex.then_some(as_it_is)
             }
             (Reading::Json, Form::Plain | Form::Quoted) if !cell.is_missing() && is_json() => {
-                json::compact(&cell.text)
+                json::compact(cell.text)
             }
-            (Reading::Dynamic, Form::Bare | Form::Nested) => json::compact(&cell.text),
+            (Reading::Dynamic, Form::Bare | Form::Nested) => json::compact(cell.text),
             (Reading::Dynamic, Form::Plain | Form::Quoted) if is_json() => {
-                json::compact(&cell.text)
+                json::compact(cell.text).filter(|json| json != "null")
             }
-            (Reading::Dynamic, _) => Some(serde_json::Value::from(&*cell.text).to_string().into()),
+            (Reading::Dynamic, _) => Some(serde_json::Value::from(cell.text).to_string().into()),
             _ => None,
         }
     }
 
     /// Why `cell` has no value under `reading`, and what to do.
     pub(super) fn explain(&self, cell: &Cell, reading: Reading) -> String {
-        let (value, text) = (shown(&cell.text), cell.trimmed());
+        let (value, text) = (shown(cell.text), cell.trimmed());
         let is_number = text.parse::<f64>().is_ok();
         let remedy = match reading {
             Reading::Dynamic => {
-                return format!(
-                    "{value} is nested over {MOST_VALUE_DEPTH} levels deep; flatten it"
-                );
+                return format!("{value} is nested over {MOST_DEPTH} levels deep; flatten it");
             }
             Reading::Datetime(_) if self.time.read(text) == Err(Unread::ClocksChanged) => {
                 return format!(

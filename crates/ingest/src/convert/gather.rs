@@ -10,6 +10,7 @@ use windrow_model::ORIGIN_COLUMN;
 use windrow_model::text::{suggest, thousands};
 
 use super::builder::{Builder, Seen};
+use super::strings::is_same;
 use super::{Cell, Freedom, Plan, Plans, Reading, Style};
 use crate::error::{BadRow, Place};
 use crate::limits::MOST_COLUMNS;
@@ -142,7 +143,7 @@ impl<'a> Gatherer<'a> {
 
     #[inline]
     pub(crate) fn is_named(&self, column: usize, name: &[u8]) -> bool {
-        self.builders.get(column).is_some_and(|builder| builder.name.as_bytes() == name)
+        self.builders.get(column).is_some_and(|builder| is_same(builder.name.as_bytes(), name))
     }
 
     /// The number of the column called `name`, which `record` has.

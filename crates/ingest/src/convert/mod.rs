@@ -7,7 +7,6 @@
 mod builder;
 mod cell;
 mod gather;
-mod json;
 mod number;
 mod plan;
 mod reading;

@@ -48,6 +48,21 @@ impl Packed {
     }
 }
 
+/// `a == b`, without the call that costs more than comparing a few bytes.
+#[inline(always)]
+pub(super) fn is_same(a: &[u8], b: &[u8]) -> bool {
+    fn at_both_ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
+        (a.first_chunk::<N>(), a.last_chunk::<N>()) == (b.first_chunk(), b.last_chunk())
+    }
+
+    match a.len() {
+        length if length != b.len() => false,
+        4..=8 => at_both_ends::<4>(a, b),
+        9..=16 => at_both_ends::<8>(a, b),
+        _ => a == b,
+    }
+}
+
 impl Strings {
     pub(super) fn new() -> Self {
         let coded =
@@ -63,12 +78,14 @@ impl Strings {
             return;
         };
         let hash = state.hash_one(value);
-        codes.push(table.find(hash, |&code| values.get(code) == value).copied().unwrap_or_else(
-            || {
-                let code = values.push(value);
-                *table.insert_unique(hash, code, |&code| state.hash_one(values.get(code))).get()
-            },
-        ));
+        codes.push(
+            table.find(hash, |&code| is_same(values.get(code), value)).copied().unwrap_or_else(
+                || {
+                    let code = values.push(value);
+                    *table.insert_unique(hash, code, |&code| state.hash_one(values.get(code))).get()
+                },
+            ),
+        );
         // At first nearly every value is new, even where there are only some thousands.
         let most = (codes.len() / 16 * 15).min(codes.len() / 4 + (16 << 10));
         if codes.len().is_multiple_of(JUDGED_EVERY) && table.len() > most {

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use bumpalo::Bump;
 use memchr::{memchr_iter, memrchr};
 use simd_csv::ZeroCopyReaderBuilder;
 use windrow_model::text::counted;
@@ -125,16 +126,26 @@ pub(super) fn unquoted(field: &str) -> Option<Cow<'_, str>> {
 }
 
 impl Dialect {
-    #[inline]
-    pub(super) fn cell<'a>(&self, field: &'a str, nulls: &[String]) -> Cell<'a> {
+    /// `None` if a quote at the field's start swallowed a line end and then did not end the field.
+    /// Within one line, such a field is kept as it is.
+    #[inline(never)]
+    fn cell<'a>(&self, field: &'a str, nulls: &[String], unescaped: &'a Bump) -> Option<Cell<'a>> {
         let field = if self.is_spaced { field.strip_prefix(' ').unwrap_or(field) } else { field };
-        let text = match unquoted(field) {
-            Some(text) if self.quotes_mark_text => return Cell::new(text, Form::Quoted),
-            Some(text) => text,
-            None => field.into(),
+        let (text, is_quoted) = match unquoted(field) {
+            Some(Cow::Borrowed(text)) => (text, true),
+            Some(Cow::Owned(text)) => (&*unescaped.alloc_str(&text), true),
+            None if field.contains('\n') => return None,
+            None => (field, false),
         };
-        let is_null = text.is_empty() || text == NULL || nulls.iter().any(|null| *null == text);
-        Cell::new(text, if is_null { Form::Null } else { Form::Plain })
+        Some(Cell::new(
+            text,
+            match text {
+                _ if is_quoted && self.quotes_mark_text => Form::Quoted,
+                "" | NULL => Form::Null,
+                _ if nulls.iter().any(|null| null == text) => Form::Null,
+                _ => Form::Plain,
+            },
+        ))
     }
 
     /// Whether a record is an empty row of a spreadsheet.
@@ -169,6 +180,7 @@ impl Syntax for Dialect {
 
     fn convert(&self, piece: &Piece, context: &Context) -> Result<Converted> {
         let (text, nulls) = (piece.as_text()?, &context.options.read.nulls);
+        let unescaped = Bump::new();
         let mut rows = Gatherer::new(context, piece, context.style(self.delimiter));
         self.names.iter().try_for_each(|name| rows.column(name, &(0..0)).map(drop))?;
         let columns = self.names.len();
@@ -179,12 +191,13 @@ impl Syntax for Dialect {
             let mut fields = fields(text, &place, record);
             let mut is_torn = false;
             for (column, field) in (0..columns).zip(&mut fields) {
-                // Text after a closing quote is kept as it is, unless the quote swallowed a line end.
-                is_torn |= field.starts_with('"')
-                    && !field.ends_with('"')
-                    && field.trim_end().contains('\n')
-                    && unquoted(field).is_none();
-                rows.set(column, self.cell(field, nulls));
+                let cell = match field.as_bytes().first() {
+                    Some(b'"' | b' ' | b'\\') | None => self.cell(field, nulls, &unescaped),
+                    Some(_) if !nulls.is_empty() => self.cell(field, nulls, &unescaped),
+                    Some(_) => Some(Cell::new(field, Form::Plain)),
+                };
+                is_torn |= cell.is_none();
+                rows.set(column, cell.unwrap_or_default());
             }
             if is_torn {
                 rows.fail_row(&place, "a field starts with a quote that does not end it; quote the field, and double the quotes in it".to_owned())?;

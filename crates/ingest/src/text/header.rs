@@ -110,7 +110,10 @@ pub(super) fn read(
     }
     let first = &rows[0];
     dialect.quotes_mark_text = rows.iter().any(|row| row.fields.iter().any(is_bare));
-    if options.header == Header::Absent {
+    if matches!(options.header, Header::Absent | Header::Ignored) {
+        if options.header == Header::Ignored {
+            stream.take(first.place.end);
+        }
         let unnamed = (1..=first.fields.len()).map(|number| format!("Column{number}"));
         dialect.names =
             if by_position.is_empty() { unnamed.collect() } else { by_position.to_vec() };
@@ -148,7 +151,7 @@ fn titles(
 ) -> Result<usize> {
     let (style, (width, _)) = (context.style(delimiter), usual_width(rows));
     let is_typed = |value: String| {
-        let reading = style.classify(&Cell::new(value, Form::Plain));
+        let reading = style.classify(&Cell::new(&value, Form::Plain));
         reading.is_typed() || reading == Reading::Json
     };
     let typed = |row: &Row| row.values().map(is_typed).collect_vec();

@@ -1,8 +1,8 @@
 //! The rows of JSON: objects, which may follow one another or stand in arrays.
 
-use std::borrow::Cow;
 use std::ops::Range;
 
+use bumpalo::Bump;
 use jiter::{Jiter, JiterError, JiterErrorType, Peek};
 use memchr::{memchr, memrchr};
 
@@ -118,7 +118,9 @@ impl Syntax for Objects {
 
     fn convert(&self, piece: &Piece, context: &Context) -> Result<Converted> {
         let (text, bytes) = (piece.as_text()?, &piece.bytes);
+        let room = Bump::new();
         let mut rows = Gatherer::new(context, piece, context.style(b','));
+        let mut backslash = 0;
         let (mut at, mut end) = (0, if self.is_by_line { 0 } else { bytes.len() });
         while let Some(byte) = bytes.get(at) {
             if matches!(byte, b',' | b' ' | b'\t' | b'\r' | b'\n')
@@ -129,8 +131,11 @@ impl Syntax for Objects {
             } else if at >= end {
                 end = memchr(b'\n', &bytes[at..]).map_or(bytes.len(), |length| at + length);
             }
+            if backslash <= at {
+                backslash = memchr(b'\\', &bytes[at..]).map_or(bytes.len(), |length| at + length);
+            }
             let read = match byte {
-                b'{' => read_object(text, at..end, &mut rows),
+                b'{' => read_object(text, at..end, (backslash < end).then_some(&room), &mut rows),
                 _ => Err(Fault::Row(not_an_object(&bytes[at..]))),
             };
             at = match read {
@@ -149,10 +154,12 @@ impl Syntax for Objects {
     }
 }
 
-/// Gives `rows` the fields of the object that starts `within`, and returns where it ends.
+/// Gives `rows` the fields of the object that starts `within`, and returns where it ends. `escapes`
+/// is room for strings that have one, and `None` if none has.
 fn read_object<'a>(
     text: &'a str,
     within: Range<usize>,
+    escapes: Option<&'a Bump>,
     rows: &mut Gatherer<'a>,
 ) -> std::result::Result<usize, Fault> {
     let text = &text[within.clone()];
@@ -160,9 +167,10 @@ fn read_object<'a>(
     let (mut key, mut column) = (parser.next_object_bytes()?, 0);
     while let Some(raw) = key {
         // Rows nearly always have their keys in one order.
-        if !rows.is_named(column, raw) || raw.contains(&b'\\') {
+        if !rows.is_named(column, raw) || escapes.is_some() && raw.contains(&b'\\') {
             let name = String::from_utf8_lossy(raw);
-            column = rows.column(&unescaped(&name)?, &within).map_err(Fault::File)?;
+            let name = escapes.map_or(Ok(&*name), |room| unescaped(&name, room))?;
+            column = rows.column(name, &within).map_err(Fault::File)?;
         }
         let (peek, start) = (parser.peek()?, parser.current_index());
         let form = match peek {
@@ -173,10 +181,10 @@ fn read_object<'a>(
             _ => parser.known_number_bytes(peek).map(|_| Form::Bare),
         }?;
         let value = &text[start..parser.current_index()];
-        let value = if form == Form::String {
-            unescaped(&value[1..value.len() - 1])?
-        } else {
-            value.into()
+        let value = match (form, escapes) {
+            (Form::String, Some(room)) => unescaped(&value[1..value.len() - 1], room)?,
+            (Form::String, None) => &value[1..value.len() - 1],
+            _ => value,
         };
         if !rows.set(column, Cell::new(value, form)) {
             return Err(Fault::Row(
@@ -189,10 +197,9 @@ fn read_object<'a>(
 }
 
 /// The value of what stands between a string's quotes.
-#[inline]
-fn unescaped(inner: &str) -> std::result::Result<Cow<'_, str>, JiterError> {
-    if !inner.contains('\\') {
-        return Ok(inner.into());
+fn unescaped<'a>(inner: &'a str, room: &'a Bump) -> std::result::Result<&'a str, JiterError> {
+    if memchr(b'\\', inner.as_bytes()).is_none() {
+        return Ok(inner);
     }
-    Ok(Jiter::new(format!("\"{inner}\"").as_bytes()).next_str()?.to_owned().into())
+    Ok(room.alloc_str(Jiter::new(format!("\"{inner}\"").as_bytes()).next_str()?))
 }

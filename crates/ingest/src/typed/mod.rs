@@ -14,7 +14,7 @@ use itertools::Itertools;
 pub(crate) use restage::restage;
 use windrow_extent::Source;
 use windrow_model::text::thousands;
-use windrow_model::{Column, ColumnType, ORIGIN_COLUMN, Schema, TimeNeeds, TimeUnit, json};
+use windrow_model::{Column, ColumnType, ORIGIN_COLUMN, Schema, TimeNeeds, TimeUnit};
 
 use crate::convert::Context;
 use crate::input::Input;
@@ -39,6 +39,8 @@ pub(crate) struct Columns {
     pub(crate) schema: Schema,
     /// The datetime columns that may need more.
     pub(crate) precise: Vec<String>,
+    /// The columns of text that is said to be JSON or guids.
+    pub(crate) unchecked: Vec<String>,
     /// The datetime columns that have no zone.
     pub(crate) local: Vec<String>,
     /// The nested columns whose INT96 times need nanoseconds.
@@ -60,19 +62,21 @@ impl Columns {
             return refuse(format!("it is nested over {MOST_TYPE_DEPTH} levels deep; flatten it"));
         }
         let marked = match field.extension_type_name() {
-            _ if json::is_marked(field) => Some(ColumnType::Dynamic),
             Some("arrow.uuid") if *data_type == DataType::FixedSizeBinary(16) => {
                 Some(ColumnType::Guid)
             }
-            _ => None,
+            _ => Column::of_field(field).map(|column| column.kind),
         };
-        let kind = match kind.or(marked).or_else(|| ColumnType::of_arrow(data_type)) {
+        let kind = match kind.or(marked) {
             Some(ColumnType::Datetime(_)) => ColumnType::Datetime(TimeUnit::Micros),
             Some(kind) => kind,
             None => {
                 return refuse(format!("type {data_type} cannot be stored; convert the column"));
             }
         };
+        if data_type.is_string() && kind != ColumnType::String {
+            self.unchecked.push(name.clone());
+        }
         if let DataType::Timestamp(ArrowUnit::Nanosecond, _) = data_type {
             self.precise.push(name.clone());
         }

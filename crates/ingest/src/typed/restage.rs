@@ -7,6 +7,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, StructArray};
 use arrow::compute::cast;
 use arrow::datatypes::Field;
+use bumpalo::Bump;
 use windrow_extent::map_limited;
 use windrow_model::json::{self, Cells};
 use windrow_model::{Column, ColumnType, TimeUnit, Timestamp};
@@ -94,6 +95,7 @@ fn convert(
     is_converted: &dyn Fn(&String) -> bool,
     context: &Context,
 ) -> Result<Converted> {
+    let texts = Bump::new();
     let mut rows = Gatherer::new(context, batch, context.style(b','));
     let (mut sources, mut unconverted) = (Vec::new(), Vec::new());
     for (field, array) in batch.columns.schema_ref().fields().iter().zip(batch.columns.columns()) {
@@ -122,7 +124,7 @@ fn convert(
                 *column,
                 cells
                     .text(row)
-                    .map_or_else(Cell::default, |text| Cell::new(text.to_owned(), *form)),
+                    .map_or_else(Cell::default, |text| Cell::new(texts.alloc_str(text), *form)),
             );
         }
         rows.end_row(row..row + 1)?;

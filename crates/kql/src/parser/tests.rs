@@ -1,7 +1,8 @@
 use proptest::prelude::*;
+use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 
-use crate::{Expr, ExprKind, Operator, parse};
+use crate::{Expr, ExprKind, is_unfinished, parse, parse_request};
 
 /// An expression as nested lists, to show how it was grouped.
 fn shape(expr: &Expr) -> String {
@@ -17,10 +18,16 @@ fn shape(expr: &Expr) -> String {
         ExprKind::Binary(left, op, right) => all(&format!("{op:?}"), vec![left, right]),
         ExprKind::And(terms) => all("and", terms.iter().collect()),
         ExprKind::Or(terms) => all("or", terms.iter().collect()),
-        ExprKind::In { value, list, negated, ignore_case } => all(
-            &format!("in:{negated}:{ignore_case}"),
-            [&**value].into_iter().chain(list).collect(),
-        ),
+        ExprKind::In { value, list, test, negated } => {
+            all(&format!("{test:?}:{negated}"), [&**value].into_iter().chain(list).collect())
+        }
+        ExprKind::Index(value, index) => all("at", vec![value, index]),
+        ExprKind::Text(value, test, needle) => {
+            all(&format!("{:?}", test.kind), vec![value, needle])
+        }
+        other @ (ExprKind::Type(_) | ExprKind::Pipe(..) | ExprKind::Source(_)) => {
+            format!("{other:?}")
+        }
         ExprKind::Between { value, low, high, negated } => {
             all(&format!("between:{negated}"), vec![value, low, high])
         }
@@ -33,18 +40,21 @@ fn expressions_group_by_precedence() {
         ("a or b and c", "(or a (and b c))"),
         ("a - b - c * -d", "(Subtract (Subtract a b) (Multiply c (- d)))"),
         ("a + b < c == d", "(Equal (Less (Add a b) c) d)"),
-        ("a !in~ (b, c)", "(in:true:true a b c)"),
+        ("a !in~ (b, c)", "(EqualIgnoringCase:true a b c)"),
         ("a between (1..2.5)", "(between:false a Long(1) Real(2.5))"),
         ("f(['a b'], *) // note", "(f a b *)"),
         (r#"'a\n' "b" @'c\''' h'd' ```e```"#, r#"String("a\nbc\\'de")"#),
+        ("-a.b[c] !has_cs d == e", r#"(Equal (Has (- (at (at a String("b")) c)) d) e)"#),
+        (
+            "dynamic({'a': [-1, 1h]})",
+            r#"Dynamic(Object {"a": Array [Number(-1), String("01:00:00")]})"#,
+        ),
         ("1.5h", "Timespan(Timespan(5400000000000))"),
         ("time(2)", "Timespan(Timespan(172800000000000))"),
         ("datetime(1970-01-01 00:01)", "Datetime(Timestamp(60000000000))"),
         ("long(null) + 1e3 + 0x10", "(Add (Add Null(Long) Real(1000.0)) Long(16))"),
     ] {
-        let query = parse(&format!("T | where {text}")).unwrap();
-        let [Operator::Where(expr)] = &query.operators[..] else { panic!("{query:?}") };
-        assert_eq!(shape(expr), expected, "{text}");
+        assert_eq!(shape(&parse(text).unwrap().result), expected, "{text}");
     }
 }
 
@@ -63,18 +73,27 @@ fn mistakes_are_named() {
         ("T | where a == 'x", "no closing quote"),
         ("T | where a == ‘x’", "typographic quote"),
         ("T | where t > ago(1w)", "not a timespan"),
-        ("T | mv-expand a", "does not support the `mv-expand` operator"),
-        ("T | where a !has 'x'", "does not support `!has`"),
-        ("let a = 1; T", "does not support `let`"),
+        ("T | mv-apply a on (count)", "does not support the `mv-apply` operator"),
+        ("T; U", "several results"),
+        ("set query_now = datetime(2020-01-01); T", "the option `query_now`"),
+        ("T | join kind=left U on a", "no kind `left`"),
+        ("T | join U on $left.a < $right.a", "only equal values"),
+        (".shwo tables", "did you mean `.show`?"),
+        (".show table T details", "the command `.show table T details`"),
+        (".alter table T policy update '[]'", "does not support this policy"),
+        (".clear table T data | count", "only the result of `.show`"),
         ("SELECT * FROM T", "add --sql"),
-        ("my-table | count", "['my-table']"),
         ("", "expected the name of a table"),
         (&format!("T | where {}", "(".repeat(100_000)), "nests over 64 deep"),
         (&format!("T | where {}1", "-".repeat(100_000)), "nests over 64 deep"),
         (&format!("T | where 1{}", "+1".repeat(100_000)), "nests over 64 deep"),
+        (&format!("T | where a{}", ".b".repeat(100_000)), "nests over 64 deep"),
+        (&format!("print dynamic({}", "[".repeat(100_000)), "nests over 64 deep"),
+        (&"let f = () {".repeat(100_000), "nests over 64 deep"),
+        (&".set T <| ".repeat(100_000), "nests over 64 deep"),
         (&format!("T{}", "|count".repeat(100_000)), "128 operators"),
     ] {
-        let message = parse(text).unwrap_err().message;
+        let message = parse_request(text).unwrap_err().message;
         assert!(message.contains(expected), "{message}");
     }
 }
@@ -92,4 +111,39 @@ proptest! {
             prop_assert!(error.line <= text.split('\n').count() && error.column <= text.chars().count() + 1);
         }
     }
+
+    /// Finds what random characters would not: panics and endless loops deep inside the grammar.
+    #[test]
+    fn any_edit_of_a_valid_request_parses_or_points_into_itself(
+        request in prop::sample::select(REQUESTS),
+        edits in prop::collection::vec((any::<Index>(), any::<Index>(), 0..3), 1..4),
+    ) {
+        prop_assert!(parse_request(request).is_ok(), "{request}");
+        let all: Vec<&str> = REQUESTS.iter().flat_map(|text| text.split(' ')).chain(["'", "é", "```"]).collect();
+        let mut words: Vec<&str> = request.split(' ').collect();
+        for (at, word, edit) in edits {
+            match (at.index(words.len()), edit) {
+                (at, 0) => words[at] = all[word.index(all.len())],
+                (at, 1) => words.insert(at, all[word.index(all.len())]),
+                (at, _) => words.truncate(at + 1),
+            }
+        }
+        let text = words.join(" ");
+        is_unfinished(&text);
+        if let Err(error) = parse_request(&text) {
+            prop_assert!(error.column <= text.chars().count() + 1);
+        }
+    }
 }
+
+const REQUESTS: &[&str] = &[
+    "let f = ( t : ( * ) , n : long = 1 ) { t | take n } ; declare query_parameters ( p : string ) ; f ( T datascope = all )",
+    "union kind = inner withsource = s A* , ( print x = dynamic ( { 'a' : [ 1 , -2 ] } ) . a [ 0 ] ) | project-away x*",
+    "T | join hint.strategy = shuffle kind = anti ( U ) on a , $left.b == $right.c | render timechart with ( ycolumns = a , b )",
+    "range x from 1 to 2 step 1 | make-series count ( ) default = 0 on x from 1 to 2 step 1 by y | mv-expand a to typeof ( long ) limit 1",
+    "datatable ( a : string ) [ 'x' , ] | parse kind = regex a with * 'b' c : long | where a has_any ( 'x' ) and a matches regex 'y'",
+    ".create async materialized-view with ( backfill = true ) V on table T { T | summarize count ( ) by a }",
+    ".drop extents <| .show table T extents where tags has 'x' | take 1",
+    ".ingest inline into table T with ( format = 'csv' ) [ a , 1 ] [ b , 2 ]",
+    ".alter table T policy roworder ( a asc , b desc )",
+];

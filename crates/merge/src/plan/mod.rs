@@ -34,6 +34,46 @@ pub struct MergePlan {
     pub sources: Vec<Arc<ExtentMeta>>,
 }
 
+impl MergePlan {
+    /// For extents that a user chose. They are joined if they can be, unless a rebuild is asked for.
+    pub fn of(
+        mut sources: Vec<Arc<ExtentMeta>>,
+        rebuilds: bool,
+        memory: u64,
+    ) -> Result<Self, &'static str> {
+        sources.sort_by_key(|extent| (extent.lineage.first_commit, extent.id));
+        let first = sources.first().ok_or("name the extents to merge, in parentheses")?;
+        let sum = |measure: fn(&ExtentMeta) -> u64| {
+            sources.iter().map(|extent| measure(extent)).sum::<u64>()
+        };
+        let runs = sum(|extent| extent.runs.len() as u64);
+        let kind = if sources.iter().any(|extent| extent.partition != first.partition) {
+            return Err("these extents are of different partitions, and cannot be merged");
+        } else if group_by_age(&sources, Timespan(i128::MAX), |extent| extent.lineage.created).len()
+            > 1
+        {
+            return Err("these extents have different drop-by: tags, and cannot be merged");
+        } else if !rebuilds
+            && runs <= MOST_RUNS
+            && sources.iter().all(|extent| are_alike(extent, first))
+        {
+            MergeKind::Join
+        } else if runs <= MOST_REBUILT_RUNS && sum(rebuild_memory) <= memory {
+            MergeKind::Rebuild
+        } else {
+            return Err(
+                "these extents are too large to rebuild at once; name fewer, or raise --memory",
+            );
+        };
+        Ok(Self { kind, sources })
+    }
+}
+
+/// Whether their row groups can stand in one file.
+fn are_alike(a: &ExtentMeta, b: &ExtentMeta) -> bool {
+    a.schema == b.schema && a.sort_columns == b.sort_columns
+}
+
 /// A limit on the sum of some measure over the sources of one plan.
 type Cap = (fn(&ExtentMeta) -> u64, u64);
 
@@ -93,10 +133,7 @@ fn plan_group(
     }
     while merge.allow_merge && group.len() > 1 {
         let first = group[0].clone();
-        let is_alike = |e: &mut Arc<ExtentMeta>| {
-            e.schema == first.schema && e.sort_columns == first.sort_columns
-        };
-        let mut alike = group.extract_if(.., is_alike).collect();
+        let mut alike = group.extract_if(.., |extent| are_alike(extent, &first)).collect();
         // A partition is split at the sharding cap, into key ranges that a join would mix again.
         let split_at = if first.partition.is_some() { sharding.max_rows } else { u64::MAX };
         let rows: Cap = (|extent| extent.rows, or_unlimited(merge.max_rows).min(split_at));

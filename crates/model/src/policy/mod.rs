@@ -4,6 +4,7 @@
 mod fields;
 mod merge;
 mod partitioning;
+mod row_order;
 mod sharding;
 
 use std::fmt;
@@ -11,6 +12,7 @@ use std::str::FromStr;
 
 pub use merge::{Lookback, MergePolicy};
 pub use partitioning::{AssignmentMode, HashPolicy, PartitioningPolicy, RangePolicy};
+pub use row_order::RowOrderPolicy;
 use serde_json::Value as Json;
 pub use sharding::ShardingPolicy;
 
@@ -37,16 +39,18 @@ pub enum PolicyKind {
     Partitioning,
     Merge,
     Sharding,
+    RowOrder,
 }
 
 impl PolicyKind {
-    const ALL: [Self; 3] = [Self::Partitioning, Self::Merge, Self::Sharding];
+    const ALL: [Self; 4] = [Self::Partitioning, Self::Merge, Self::Sharding, Self::RowOrder];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Partitioning => "partitioning",
             Self::Merge => "merge",
             Self::Sharding => "sharding",
+            Self::RowOrder => "roworder",
         }
     }
 
@@ -55,6 +59,7 @@ impl PolicyKind {
             Self::Partitioning => partitioning::FIELDS,
             Self::Merge => merge::FIELDS,
             Self::Sharding => sharding::FIELDS,
+            Self::RowOrder => row_order::FIELDS,
         }
     }
 }
@@ -81,6 +86,7 @@ pub enum Policy {
     Partitioning(PartitioningPolicy),
     Merge(MergePolicy),
     Sharding(ShardingPolicy),
+    RowOrder(RowOrderPolicy),
 }
 
 impl Policy {
@@ -104,6 +110,25 @@ impl Policy {
         }
     }
 
+    /// This policy with the fields that `text` gives, as `.alter-merge` makes it. Row order keys are
+    /// added to the others; any other list is replaced.
+    pub fn merged(&self, text: &str) -> Result<Self, PolicyError> {
+        let (mut json, changes) = (self.to_json(), fields::pasted_json(text)?);
+        // Two spellings of a sharding field are one.
+        let plain = |name: &str| name.to_lowercase().replace("shardengine", "");
+        if let (Some(fields), Json::Object(changes)) = (json.as_object_mut(), changes) {
+            fields.retain(|name, _| changes.keys().all(|changed| plain(changed) != plain(name)));
+            fields.extend(changes);
+        }
+        let mut merged = Self::from_json(self.kind(), &json)?;
+        if let (Self::RowOrder(old), Self::RowOrder(new)) = (self, &mut merged) {
+            let kept =
+                old.keys.iter().filter(|(name, _)| new.keys.iter().all(|(given, _)| given != name));
+            new.keys = kept.chain(&new.keys).cloned().collect();
+        }
+        Ok(merged)
+    }
+
     pub fn from_json(kind: PolicyKind, json: &Json) -> Result<Self, PolicyError> {
         let root = fields::Fields::new(json, "", kind.fields()).map_err(|error| match error {
             PolicyError::UnknownField { field, hint } => {
@@ -119,6 +144,7 @@ impl Policy {
             PolicyKind::Partitioning => Self::Partitioning(PartitioningPolicy::read(&root)?),
             PolicyKind::Merge => Self::Merge(MergePolicy::read(&root)?),
             PolicyKind::Sharding => Self::Sharding(ShardingPolicy::read(&root)?),
+            PolicyKind::RowOrder => Self::RowOrder(RowOrderPolicy::read(&root)?),
         })
     }
 
@@ -127,6 +153,7 @@ impl Policy {
             Self::Partitioning(_) => PolicyKind::Partitioning,
             Self::Merge(_) => PolicyKind::Merge,
             Self::Sharding(_) => PolicyKind::Sharding,
+            Self::RowOrder(_) => PolicyKind::RowOrder,
         }
     }
 
@@ -135,6 +162,7 @@ impl Policy {
             Self::Partitioning(policy) => policy.to_json(),
             Self::Merge(policy) => policy.to_json(),
             Self::Sharding(policy) => policy.to_json(),
+            Self::RowOrder(policy) => policy.to_json(),
         }
     }
 }

@@ -61,6 +61,22 @@ impl Timestamp {
         self.0.div_euclid(MICROSECOND).clamp(i64::MIN.into(), i64::MAX.into()) as i64
     }
 
+    /// `None` beyond the years that `chrono` has.
+    pub fn utc(self) -> Option<DateTime<Utc>> {
+        let seconds = i64::try_from(self.0.div_euclid(SECOND)).ok()?;
+        DateTime::from_timestamp(seconds, self.0.rem_euclid(SECOND) as u32)
+    }
+
+    /// As Kusto writes it, with seven decimals, or nine if it has finer digits.
+    pub fn in_ticks(self) -> String {
+        let Some(utc) = self.utc() else { return self.to_string() };
+        let mut text = utc.to_rfc3339_opts(SecondsFormat::Nanos, true);
+        if text.ends_with("00Z") {
+            text.replace_range(text.len() - 3.., "Z");
+        }
+        text
+    }
+
     /// Kusto's `bin_at`: the start of the bin that holds `self`. `size` must be positive.
     pub fn bin_at(self, size: Timespan, reference: Self) -> Self {
         Self(self.0 - (self.0 - reference.0).rem_euclid(size.0))
@@ -149,8 +165,7 @@ impl FromStr for Timestamp {
 
 impl fmt::Display for Timestamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let seconds = i64::try_from(self.0.div_euclid(SECOND)).ok();
-        match seconds.and_then(|s| DateTime::from_timestamp(s, self.0.rem_euclid(SECOND) as u32)) {
+        match self.utc() {
             Some(utc) => f.write_str(&utc.to_rfc3339_opts(SecondsFormat::AutoSi, true)),
             None => write!(f, "{} ns after 1970", self.0),
         }

@@ -17,7 +17,7 @@ pub enum DateOrder {
 
 /// A named time zone, or a fixed offset.
 #[derive(Debug, Clone, Copy)]
-pub struct Zone(Tz);
+pub struct Zone(pub Tz);
 
 impl FromStr for Zone {
     type Err = TimeError;
@@ -54,15 +54,17 @@ impl TimeStyle {
             return Err(Unread::NotATime);
         }
         let quick = is_iso.then(|| match self.zone {
-            None => string_to_datetime(&Utc, text).map(instant).ok(),
-            Some(Zone(zone)) => string_to_datetime(&zone, text).map(instant).ok(),
+            None => string_to_datetime(&Utc, text).map(Timestamp::from).ok(),
+            Some(Zone(zone)) => string_to_datetime(&zone, text).map(Timestamp::from).ok(),
         });
         quick.flatten().map_or_else(|| self.read_by_parts(text), Ok)
     }
 
     fn read_by_parts(self, text: &str) -> Result<Timestamp, Unread> {
         let Some((date, rest)) = self.date(text) else {
-            return DateTime::parse_from_rfc2822(text).map(instant).or(Err(Unread::NotATime));
+            return DateTime::parse_from_rfc2822(text)
+                .map(Timestamp::from)
+                .or(Err(Unread::NotATime));
         };
         let (time, zone) = match rest.strip_prefix(['T', ' ', ':', ',']) {
             Some(rest) => time_of_day(rest.trim_start()).ok_or(Unread::NotATime)?,
@@ -71,11 +73,15 @@ impl TimeStyle {
         };
         let local = date.and_time(time);
         let zone = match (zone.trim(), self.zone) {
-            ("", None) | ("Z" | "z", _) => return Ok(instant(local.and_utc())),
+            ("", None) | ("Z" | "z", _) => return Ok(local.and_utc().into()),
             ("", Some(zone)) => zone,
             (name, _) => name.parse().or(Err(Unread::NotATime))?,
         };
-        zone.0.from_local_datetime(&local).single().map(instant).ok_or(Unread::ClocksChanged)
+        zone.0
+            .from_local_datetime(&local)
+            .single()
+            .map(Timestamp::from)
+            .ok_or(Unread::ClocksChanged)
     }
 
     fn date(self, text: &str) -> Option<(NaiveDate, &str)> {
@@ -122,8 +128,10 @@ fn has_over_nine_decimals(text: &str) -> bool {
     })
 }
 
-fn instant<Z: TimeZone>(time: DateTime<Z>) -> Timestamp {
-    Timestamp(i128::from(time.timestamp()) * SECOND + i128::from(time.timestamp_subsec_nanos()))
+impl<Z: TimeZone> From<DateTime<Z>> for Timestamp {
+    fn from(time: DateTime<Z>) -> Self {
+        Self(i128::from(time.timestamp()) * SECOND + i128::from(time.timestamp_subsec_nanos()))
+    }
 }
 
 #[cfg(test)]

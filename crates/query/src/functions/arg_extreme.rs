@@ -60,8 +60,7 @@ impl AggregateUDFImpl for ArgExtreme {
     }
 
     fn accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        let empty = Some(ScalarValue::try_from(args.return_type())?);
-        Ok(Box::new(OneGroup { groups: self.winners(&args), empty }))
+        Ok(Box::new(OneGroup::new(self.winners(&args), ScalarValue::try_from(args.return_type())?)))
     }
 
     fn groups_accumulator_supported(&self, _: AccumulatorArgs) -> bool {
@@ -237,10 +236,16 @@ impl<R: Ord + Clone + Send + 'static> GroupsAccumulator for Winners<R> {
 }
 
 /// Without `by`, all rows are group zero.
-struct OneGroup {
+pub(super) struct OneGroup {
     groups: Box<dyn GroupsAccumulator + Sync>,
     /// The result, until a row arrives.
     empty: Option<ScalarValue>,
+}
+
+impl OneGroup {
+    pub(super) fn new(groups: Box<dyn GroupsAccumulator + Sync>, empty: ScalarValue) -> Self {
+        Self { groups, empty: Some(empty) }
+    }
 }
 
 impl std::fmt::Debug for OneGroup {

@@ -2,14 +2,14 @@
 
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
-use datafusion::functions::math::expr_fn::{abs, floor, round};
-use datafusion::logical_expr::{Expr, Operator, binary_expr, cast, lit, try_cast, when};
+use datafusion::functions::math::expr_fn::{abs, floor};
+use datafusion::logical_expr::{Expr, Operator, binary_expr, cast, lit, when};
 use windrow_kql::{BinaryOp, Span};
-use windrow_model::{ColumnType, TimeUnit, Timestamp};
+use windrow_model::{ColumnType, TimeUnit, Timespan, Timestamp};
 
 use super::scalar::Scalar;
 use super::{Result, wrong};
-use crate::functions::{ExactOp, exact};
+use crate::functions::{ExactOp, RowFunction, Value, exact};
 
 pub(super) fn negate(value: Scalar, span: Span) -> Result<Scalar> {
     let value = value.require("a number or a timespan", |v| {
@@ -64,11 +64,21 @@ pub(super) fn binary(left: Scalar, op: BinaryOp, right: Scalar) -> Result<Scalar
             let unit = *a.max(b);
             plain(Real, as_real(&left, unit), as_real(&right, unit))
         }
-        (&Timespan(unit), Multiply | Divide, _) if right.is_number() => {
-            as_timespan(plain(Real, as_real(&left, unit), right.as_kind(&Real)), unit)
+        (Timespan(_), Multiply, _) if right.is_integer() => {
+            scaled(left, right, |nanos, by| nanos.checked_mul(by.long()?.into()), false)?
         }
-        (_, Multiply, &Timespan(unit)) if left.is_number() => {
-            as_timespan(plain(Real, left.as_kind(&Real), as_real(&right, unit)), unit)
+        (Timespan(_), Multiply, _) if right.is_number() => {
+            scaled(left, right, |nanos, by| in_ticks(nanos as f64 * by.real()?), true)?
+        }
+        (Timespan(_), Divide, _) if right.is_number() => {
+            scaled(left, right, |nanos, by| in_ticks(nanos as f64 / by.real()?), true)?
+        }
+        (_, Multiply, Timespan(_)) if left.is_number() => binary(right, op, left)?,
+        (a, _, b) if a.is_dynamic() || b.is_dynamic() => {
+            return Err(wrong(
+                span,
+                "Windrow does not support arithmetic on a dynamic value; convert it, as with tolong() or toreal()",
+            ));
         }
         (a, _, b) => {
             return Err(wrong(
@@ -147,12 +157,29 @@ fn as_real(time: &Scalar, unit: TimeUnit) -> Expr {
     cast(cast(time.expr.clone(), DataType::Int64), DataType::Float64) * lit(factor)
 }
 
-/// A real number of `unit`s as a timespan, or null if it is too large.
-fn as_timespan(ticks: Scalar, unit: TimeUnit) -> Scalar {
-    let kind = ColumnType::Timespan(unit);
-    Scalar::new(
-        cast(try_cast(round(vec![ticks.expr]), DataType::Int64), kind.arrow()),
+/// A timespan times or over a number. `is_inexact` gives the result the unit that has Kusto's ticks.
+fn scaled(
+    span: Scalar,
+    number: Scalar,
+    scale: fn(i128, Value) -> Option<i128>,
+    is_inexact: bool,
+) -> Result<Scalar> {
+    let (kind, place) = (
+        if is_inexact { ColumnType::Timespan(TimeUnit::Nanos) } else { span.kind.clone() },
+        span.span.to(number.span),
+    );
+    let function = RowFunction::new("scale", move |row| {
+        Some(Timespan(scale(row.span(0)?.0, row.get(1)?)?).into())
+    });
+    Scalar::computed(
+        RowFunction { identity: format!("{scale:p}"), ..function },
+        vec![span, number.readable()?],
         kind,
-        ticks.span,
+        place,
     )
+}
+
+/// To the nearest 100 ns.
+fn in_ticks(nanos: f64) -> Option<i128> {
+    nanos.is_finite().then(|| ((nanos / 100.0).round() as i128).saturating_mul(100))
 }

@@ -6,14 +6,16 @@ use datafusion::common::ScalarValue;
 use datafusion::functions::math::expr_fn::isnan;
 use datafusion::functions::string::expr_fn::lower;
 use datafusion::logical_expr::{Expr, Operator, binary_expr, cast, lit};
-use itertools::Itertools;
-use windrow_kql::BinaryOp;
-use windrow_model::{ColumnType, Timespan, Timestamp};
+use windrow_kql::{BinaryOp, TextMatch, TextTest};
+use windrow_model::{ColumnType, LARGEST_EXACT_INTEGER, Timespan, Timestamp};
 
 use super::scalar::Scalar;
-use super::{Result, wrong};
+use super::{Result, functions, wrong};
+use crate::functions::{Matcher, RowFunction};
 
 pub(super) fn binary(left: Scalar, op: BinaryOp, right: Scalar) -> Result<Expr> {
+    let left = like(left, &right)?;
+    let right = like(right, &left)?;
     Ok(match op {
         BinaryOp::Less => order(left, Operator::Lt, right)?,
         BinaryOp::LessOrEqual => order(left, Operator::LtEq, right)?,
@@ -26,35 +28,53 @@ pub(super) fn binary(left: Scalar, op: BinaryOp, right: Scalar) -> Result<Expr> 
     })
 }
 
-/// `value in (list)`, which is an `or` of equalities.
-pub(super) fn within_list(
-    mut value: Scalar,
-    mut list: Vec<Scalar>,
-    ignore_case: bool,
-) -> Result<Expr> {
-    if ignore_case {
-        (value, list) =
-            (lower_case(value)?, list.into_iter().map(lower_case).collect::<Result<_>>()?);
-    }
-    let (mut constants, mut others) = (Vec::new(), Vec::new());
-    for item in list {
-        let item = read_as(item, &value.kind)?;
-        match as_constant_of(&item, &value.kind) {
-            // A list compares reals by their bits, which tells the two zeros apart.
-            Some(constant) if value.kind != ColumnType::Real => constants.push(constant),
-            _ => others.push(equal(value.clone(), item)?),
+/// `value has needle` and its kin, without the test's negation.
+pub(super) fn text(value: Scalar, test: TextTest, needle: Scalar) -> Result<Expr> {
+    let (span, value, needle) =
+        (value.span, value.to(&ColumnType::String)?, needle.implicitly(&ColumnType::String)?);
+    let mut function = match (test.kind, needle.constant_text()) {
+        (TextMatch::Regex, pattern) => {
+            let regex = Some(functions::compile(&pattern?, needle.span)?);
+            RowFunction {
+                regex,
+                ..RowFunction::new("matches", |row| {
+                    Some(row.regex()?.is_match(row.text(0)?).into())
+                })
+            }
         }
-    }
-    let listed =
-        (!constants.is_empty()).then(|| match value.expr.clone().in_list(constants, false) {
-            listed if value.kind.is_text() => listed,
-            listed => listed.and(value.expr.clone().is_not_null()),
-        });
-    Ok(listed.into_iter().chain(others).tree_reduce(Expr::or).unwrap_or(lit(false)))
+        (_, Ok(constant)) => {
+            return Ok(Matcher::new(test, &constant).kernel().call(vec![value.expr, needle.expr]));
+        }
+        _ => RowFunction::new(Matcher::name(test), move |row| {
+            Some(Matcher::new(test, row.text(1)?).is_match(row.text(0)?, &mut String::new()).into())
+        }),
+    };
+    function.identity = test.minds_case.to_string();
+    Ok(Scalar::computed(function, vec![value, needle], ColumnType::Bool, span)?.expr)
 }
 
-fn lower_case(text: Scalar) -> Result<Scalar> {
-    let text = text.require("a string", |text| text.kind.is_text())?;
+/// A dynamic value takes the type of what it is compared with.
+pub(super) fn like(value: Scalar, other: &Scalar) -> Result<Scalar> {
+    match &other.kind {
+        _ if !value.kind.is_dynamic() => Ok(value),
+        kind if kind.is_dynamic() => Err(wrong(
+            value.span,
+            "cannot compare two dynamic values; convert one, as with tostring()",
+        )),
+        // As a long, 1.5 would equal 1. A real holds every integer but the very largest.
+        _ if other.is_number()
+            && other
+                .exact_constant()
+                .is_none_or(|number| number.unsigned_abs() < LARGEST_EXACT_INTEGER.into()) =>
+        {
+            value.to(&ColumnType::Real)?.folded()
+        }
+        kind => value.parsed(kind)?.folded(),
+    }
+}
+
+pub(super) fn lower_case(text: Scalar) -> Result<Scalar> {
+    let text = text.implicitly(&ColumnType::String)?;
     Ok(match text.constant().and_then(|value| value.try_as_str().flatten()) {
         Some(constant) => Scalar::text(&constant.to_lowercase(), text.span),
         None => {
@@ -63,7 +83,7 @@ fn lower_case(text: Scalar) -> Result<Scalar> {
     })
 }
 
-fn equal(left: Scalar, right: Scalar) -> Result<Expr> {
+pub(super) fn equal(left: Scalar, right: Scalar) -> Result<Expr> {
     let has_value = |side: &Scalar| side.constant().is_some_and(|value| !value.is_null());
     let (is_text, one_has_value) =
         (left.kind.is_text() && right.kind.is_text(), has_value(&left) || has_value(&right));
@@ -85,7 +105,7 @@ fn order(left: Scalar, op: Operator, right: Scalar) -> Result<Expr> {
     if left.kind.is_text() && right.kind.is_text() {
         return Err(wrong(
             left.span.to(right.span),
-            "KQL does not order strings with < or >; use --sql",
+            "KQL does not order strings with < or >; use strcmp()",
         ));
     }
     let numbers = not_nan(&left, &right);
@@ -109,7 +129,7 @@ fn may_be_nan(side: &Scalar) -> bool {
 
 /// Both sides in one type. A constant takes the other side's type if it can, which leaves a column
 /// bare for pruning.
-fn aligned(left: Scalar, right: Scalar) -> Result<(Expr, Expr)> {
+pub(super) fn aligned(left: Scalar, right: Scalar) -> Result<(Expr, Expr)> {
     use ColumnType::{Bool, Datetime, Decimal, Long, Null, Real, Timespan};
     let left = read_as(left, &right.kind)?;
     let right = read_as(right, &left.kind)?;
@@ -144,7 +164,7 @@ fn in_nanos(time: Scalar) -> Expr {
 }
 
 /// A constant string that is compared with a time or a guid is read as one.
-fn read_as(value: Scalar, other: &ColumnType) -> Result<Scalar> {
+pub(super) fn read_as(value: Scalar, other: &ColumnType) -> Result<Scalar> {
     let Some(text) = value.constant().and_then(|constant| constant.try_as_str().flatten()) else {
         return Ok(value);
     };
@@ -166,7 +186,7 @@ fn read_as(value: Scalar, other: &ColumnType) -> Result<Scalar> {
 }
 
 /// `value` as a literal of type `kind`, if it is a constant, not null, and unchanged by that.
-fn as_constant_of(value: &Scalar, kind: &ColumnType) -> Option<Expr> {
+pub(super) fn as_constant_of(value: &Scalar, kind: &ColumnType) -> Option<Expr> {
     use ColumnType::{Datetime, Decimal, Int, Long, Real, Timespan};
     let constant = value.constant().filter(|constant| !constant.is_null())?;
     let converted = match (&value.kind, kind) {
@@ -177,7 +197,7 @@ fn as_constant_of(value: &Scalar, kind: &ColumnType) -> Option<Expr> {
                 .cast_to(&kind.arrow())
                 .ok()?
         }
-        (Long | Real, Int | Long | Real | Decimal { .. }) => {
+        (Int | Long | Real, Int | Long | Real | Decimal { .. }) => {
             let is_exact = |converted: &ScalarValue| {
                 converted.cast_to(&constant.data_type()).is_ok_and(|back| back == *constant)
             };

@@ -2,50 +2,80 @@
 //!
 //! Every expression carries its Kusto type, because that decides what an operator means and lets an
 //! error point into the text. A comparison of a column with a constant stays in that form, so it can
-//! prune. A string is never null: the scan sees to that, and so must whatever could make one.
+//! prune; for the same reason `toscalar` and subqueries of `in` are run here, and become constants.
 //!
-//! `operators` and `summarize` turn one [`Relation`] into the next. `scalar` lowers expressions, with
-//! the help of `compare`, `arithmetic` and the table in `functions`.
+//! A string is never null: the scan sees to that, and so must whatever could make one. A `dynamic`
+//! value is JSON text in a `LargeUtf8` array, which nothing else is.
+//!
+//! `names` resolves `let`s and functions, `sources` starts a [`Relation`], and `operators` with the
+//! modules named after operators turns one into the next. `scope` lowers expressions, with the help
+//! of `compare`, `arithmetic`, `convert` and the table in `functions`.
 
+mod aggregates;
 mod arithmetic;
 mod compare;
+mod convert;
+mod expand;
 mod functions;
+mod join;
+mod membership;
+mod names;
+mod naming;
 mod operators;
+mod parse;
+mod relation;
 mod scalar;
+mod scope;
+mod series;
+mod sources;
 mod summarize;
+mod union;
+mod view;
 
+use std::cell::Cell;
 use std::sync::Arc;
 
-use datafusion::common::TableReference;
-use datafusion::datasource::provider_as_source;
+use arrow::array::RecordBatch;
 use datafusion::error::DataFusionError;
-use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
-use windrow_kql::{Pipeline, Problem, Source, Span};
+use datafusion::logical_expr::LogicalPlan;
+use windrow_kql::{Block, Problem, Render, Request, Span};
 use windrow_model::{Schema, Timestamp};
 
-use crate::QueryError;
+use self::names::{Bound, Names};
+use self::relation::Relation;
+use self::scope::Scope;
+pub use self::view::ViewPart;
 use crate::provider::QueryScope;
+use crate::{Query, QueryError};
 
 type Result<T> = std::result::Result<T, LowerError>;
 
 pub(crate) enum LowerError {
     /// The query is wrong.
     Query(Problem),
-    Engine(DataFusionError),
+    Engine(QueryError),
 }
 
 impl LowerError {
     pub(crate) fn in_text(self, text: &str) -> QueryError {
         match self {
             Self::Query(problem) => problem.in_text(text).into(),
-            Self::Engine(error) => error.into(),
+            Self::Engine(error) => error,
+        }
+    }
+
+    /// For an error in the stored text of `what`, which the query names at `span`.
+    fn within(self, what: &str, span: Span) -> Self {
+        match self {
+            Self::Query(problem) => wrong(span, format!("in {what}: {}", problem.message)),
+            other => other,
         }
     }
 }
 
-impl From<DataFusionError> for LowerError {
-    fn from(error: DataFusionError) -> Self {
-        Self::Engine(error)
+impl<E: Into<QueryError>> From<E> for LowerError {
+    fn from(error: E) -> Self {
+        Self::Engine(error.into())
     }
 }
 
@@ -53,26 +83,84 @@ fn wrong(span: Span, message: impl ToString) -> LowerError {
     LowerError::Query(Problem::new(span, message.to_string()))
 }
 
-/// Rows part of the way down a pipeline.
-struct Relation {
-    plan: LogicalPlanBuilder,
-    columns: Arc<Schema>,
-    /// What `now()` gives throughout the query.
-    now: Timestamp,
-    /// How many projections came before.
-    projections: usize,
+/// Runs the subqueries that a plan depends on.
+pub(crate) trait Runner {
+    fn optimize(&self, plan: &LogicalPlan) -> std::result::Result<LogicalPlan, DataFusionError>;
+    fn collect(&self, plan: &LogicalPlan) -> crate::Result<Vec<RecordBatch>>;
 }
 
-pub(crate) fn lower(
-    pipeline: &Pipeline,
-    scope: &Arc<QueryScope>,
+/// What stays the same throughout one query.
+pub(crate) struct Lowerer<'a> {
+    scope: &'a Arc<QueryScope>,
+    /// `None` in a materialized view, whose result may depend on nothing but its source's rows.
+    runner: Option<&'a dyn Runner>,
     now: Timestamp,
-) -> Result<LogicalPlan> {
-    let Source::Table(name) = &pipeline.source;
-    let table = scope.table(&name.text).map_err(|unknown| wrong(name.span, unknown))?;
-    let columns = table.table.schema.clone();
-    let source = provider_as_source(Arc::new(table));
-    let plan = LogicalPlanBuilder::scan(TableReference::bare(name.text.as_str()), source, None)?;
-    let rows = Relation { plan, columns, now, projections: 0 };
-    Ok(pipeline.operators.iter().try_fold(rows, Relation::apply)?.plan.build()?)
+    parameters: &'a [(String, String)],
+    /// Whether rows carry the hidden columns that say which load and extent they are from.
+    needs_row_facts: bool,
+    /// How many calls of the user's functions have been made, and how many are open.
+    calls: Cell<(usize, usize)>,
+}
+
+pub(crate) struct Lowered {
+    pub(crate) plan: LogicalPlan,
+    pub(crate) columns: Arc<Schema>,
+    pub(crate) render: Option<Render>,
+}
+
+impl<'a> Lowerer<'a> {
+    pub(crate) fn new(
+        scope: &'a Arc<QueryScope>,
+        runner: &'a dyn Runner,
+        query: Query<'a>,
+        now: Timestamp,
+    ) -> Self {
+        let stored = scope.snapshot().into_iter().flat_map(|snapshot| snapshot.functions());
+        let mut texts = stored.map(|function| &*function.body).chain([query.text]);
+        let needs_row_facts =
+            texts.any(|text| functions::ROW_FACTS.iter().any(|name| text.contains(name)));
+        Self {
+            runner: Some(runner),
+            now,
+            parameters: query.parameters,
+            needs_row_facts,
+            ..Self::for_views(scope)
+        }
+    }
+
+    pub(crate) fn for_views(scope: &'a Arc<QueryScope>) -> Self {
+        Self {
+            scope,
+            runner: None,
+            now: Timestamp::UNIX_EPOCH,
+            parameters: &[],
+            needs_row_facts: false,
+            calls: Cell::default(),
+        }
+    }
+
+    /// `results` are those of the command that the query follows.
+    pub(crate) fn lower(&self, query: &Block, results: Option<&RecordBatch>) -> Result<Lowered> {
+        let mut names = Names::default();
+        if let Some(results) = results {
+            names = names.with(Request::RESULTS, Bound::Table(Relation::of_batch(results)?));
+        }
+        let names = self.define(&query.statements, names)?;
+        Scope::new(self, &names).table(&query.result)?.finish()
+    }
+
+    /// Refuses `what` in a materialized view.
+    fn runner(&self, span: Span, what: &str) -> Result<&dyn Runner> {
+        self.runner.ok_or_else(|| wrong(span, format!("a materialized view cannot use {what}")))
+    }
+}
+
+/// The names of the scalar functions, and of the aggregates.
+pub fn function_names() -> impl Iterator<Item = &'static str> {
+    functions::names().chain(aggregates::names())
+}
+
+/// Lowering recurses through the syntax tree and through the user's functions.
+fn with_stack<T>(work: impl FnOnce() -> T) -> T {
+    stacker::maybe_grow(512 << 10, 8 << 20, work)
 }

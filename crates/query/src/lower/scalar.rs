@@ -1,14 +1,24 @@
 //! Typed scalar expressions.
 
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, ScalarValue};
-use datafusion::logical_expr::{Expr, cast, ident, lit};
+use datafusion::functions::core::expr_fn::coalesce;
+use datafusion::logical_expr::execution_props::ExecutionProps;
+use datafusion::logical_expr::{ColumnarValue, Expr, cast, lit};
 use datafusion::optimizer::simplify_expressions::{ExprSimplifier, SimplifyContext};
-use itertools::Itertools;
-use windrow_kql::{self as kql, BinaryOp, ExprKind, Literal, LiteralType, Span};
-use windrow_model::{ColumnType, Schema, TimeNeeds, TimeUnit, Timestamp};
+use datafusion::physical_expr::create_physical_expr;
+use windrow_kql::Span;
+use windrow_model::{ColumnType, TimeNeeds, TimeUnit};
 
-use super::{Result, arithmetic, compare, functions, wrong};
+use super::{Result, wrong};
+use crate::functions::{RowFunction, only_if};
 use crate::provider::query_type;
+
+/// Names and functions are written out where they are used, so these bound what one expression may
+/// grow to. A list of constants counts as one part.
+const MOST_PARTS: usize = 100_000;
+const MOST_DEPTH: usize = 256;
+const MOST_CONSTANT_BYTES: usize = 64 << 20;
 
 #[derive(Clone)]
 pub(super) struct Scalar {
@@ -22,8 +32,43 @@ impl Scalar {
         Self { expr, kind, span }
     }
 
+    /// Of a string or a guid, the empty one.
     pub(super) fn null(kind: ColumnType, span: Span) -> Result<Self> {
+        if kind.is_text() {
+            return Ok(Self { kind, ..Self::text("", span) });
+        }
         Ok(Self::new(lit(ScalarValue::try_from(query_type(&kind))?), kind, span))
+    }
+
+    pub(super) fn long(value: i64, span: Span) -> Self {
+        Self::new(lit(value), ColumnType::Long, span)
+    }
+
+    /// `function` of `args`. A time that is computed from constants gets the unit that holds it.
+    pub(super) fn computed(
+        function: RowFunction,
+        args: Vec<Self>,
+        kind: ColumnType,
+        span: Span,
+    ) -> Result<Self> {
+        let constants: Option<Vec<_>> =
+            args.iter().map(|arg| Some(ColumnarValue::Scalar(arg.constant()?.clone()))).collect();
+        let time = match (&kind, constants) {
+            (ColumnType::Datetime(TimeUnit::Nanos), Some(constants)) => {
+                function.time_of(&constants)?.map(|at| Self::time(at, ColumnType::Datetime, span))
+            }
+            (ColumnType::Timespan(TimeUnit::Nanos), Some(constants)) => {
+                function.time_of(&constants)?.map(|at| Self::time(at, ColumnType::Timespan, span))
+            }
+            _ => None,
+        };
+        time.unwrap_or_else(|| {
+            Ok(Self::new(
+                function.kernel(kind.clone()).call(args.into_iter().map(|arg| arg.expr).collect()),
+                kind,
+                span,
+            ))
+        })
     }
 
     pub(super) fn text(text: &str, span: Span) -> Self {
@@ -32,9 +77,7 @@ impl Scalar {
 
     /// A datetime or a timespan of `nanos`, in the unit that holds it.
     pub(super) fn time(nanos: i128, kind: fn(TimeUnit) -> ColumnType, span: Span) -> Result<Self> {
-        let needs =
-            TimeNeeds { precision: nanos % 1_000 != 0, range: i64::try_from(nanos).is_err() };
-        let unit = needs.unit("", TimeUnit::Micros).ok();
+        let unit = TimeNeeds::of(nanos).unit("", TimeUnit::Micros).ok();
         let value =
             unit.and_then(|unit| Some((i64::try_from(nanos / unit.nanos()).ok()?, kind(unit))));
         let (ticks, kind) = value.ok_or_else(|| {
@@ -59,8 +102,51 @@ impl Scalar {
             | TimestampNanosecond(ticks, _)
             | DurationMicrosecond(ticks)
             | DurationNanosecond(ticks) => Some(i128::from((*ticks)?) * self.kind.value_scale()),
+            ScalarValue::Int32(number) => number.map(i128::from),
             _ => None,
         }
+    }
+
+    pub(super) fn constant_text(&self) -> Result<String> {
+        let text = self
+            .constant()
+            .filter(|_| self.kind.is_text())
+            .and_then(|value| value.try_as_str().flatten());
+        text.map(str::to_owned).ok_or_else(|| wrong(self.span, "expected a constant string here"))
+    }
+
+    pub(super) fn constant_real(&self) -> Result<f64> {
+        match self.as_kind(&ColumnType::Real).as_literal().filter(|_| self.is_number()) {
+            Some(ScalarValue::Float64(Some(real))) => Ok(*real),
+            _ => Err(wrong(self.span, "expected a constant of the same type as the others here")),
+        }
+    }
+
+    /// Its one value. It may name no column.
+    pub(super) fn evaluated(self) -> Result<ScalarValue> {
+        let Self { expr, span, .. } = self.folded_as_it_is()?;
+        if let Expr::Literal(value, _) = expr {
+            return Ok(value);
+        } else if expr.any_column_refs() {
+            return Err(wrong(span, "expected a constant here"));
+        }
+        let one_row = crate::scan::batch(
+            &std::sync::Arc::new(arrow::datatypes::Schema::empty()),
+            Vec::new(),
+            1,
+        )?;
+        let value = create_physical_expr(
+            &expr,
+            &DFSchema::empty(),
+            &ExecutionProps::new(),
+            &Default::default(),
+        )?
+        .evaluate(&one_row)?;
+        Ok(ScalarValue::try_from_array(&value.into_array(1)?, 0)?)
+    }
+
+    pub(super) fn is_time(&self) -> bool {
+        matches!(self.kind, ColumnType::Datetime(_) | ColumnType::Timespan(_))
     }
 
     pub(super) fn is_integer(&self) -> bool {
@@ -89,117 +175,83 @@ impl Scalar {
         Err(wrong(self.span, format!("expected {expected} here, found {}", self.kind.name())))
     }
 
+    pub(super) fn ordered(self) -> Result<Self> {
+        self.require("a value that has an order, such as tostring() of this,", |value| {
+            !value.kind.is_dynamic()
+        })
+    }
+
+    pub(super) fn into_condition(self) -> Result<Self> {
+        self.require("a condition", |value| {
+            matches!(value.kind, ColumnType::Bool | ColumnType::Dynamic | ColumnType::Null)
+        })?
+        .to(&ColumnType::Bool)
+    }
+
     pub(super) fn condition(self) -> Result<Expr> {
-        Ok(self.require("a condition", |value| value.kind == ColumnType::Bool)?.expr)
+        Ok(self.into_condition()?.expr)
     }
 
-    /// A literal, if no column is involved: comparisons need to see their constants.
-    fn folded(self) -> Result<Self> {
-        if self.constant().is_some() || self.expr.any_column_refs() {
-            return Ok(self);
+    /// Null where `condition` is not true, even if it is a string.
+    pub(super) fn only_if(self, condition: Expr) -> Self {
+        Self { expr: only_if(self.expr, query_type(&self.kind), condition), ..self }
+    }
+
+    /// For the result of something that may give null, which a string cannot be.
+    pub(super) fn never_null_text(self) -> Self {
+        match self.kind.is_text() {
+            true => {
+                Self { expr: coalesce(vec![self.expr, Self::text("", self.span).expr]), ..self }
+            }
+            false => self,
         }
-        let simplifier = ExprSimplifier::new(SimplifyContext::default());
-        let expr = simplifier.simplify(simplifier.coerce(self.expr, &DFSchema::empty())?)?;
-        Ok(Self { expr, ..self })
+    }
+
+    /// A literal, if no column is involved: comparisons need to see their constants. A time is then
+    /// in microseconds unless it has finer digits.
+    pub(super) fn folded(self) -> Result<Self> {
+        let folded = self.folded_as_it_is()?;
+        match (&folded.kind, folded.exact_constant()) {
+            (ColumnType::Datetime(TimeUnit::Nanos), Some(nanos)) => {
+                Self::time(nanos, ColumnType::Datetime, folded.span)
+            }
+            (ColumnType::Timespan(TimeUnit::Nanos), Some(nanos)) => {
+                Self::time(nanos, ColumnType::Timespan, folded.span)
+            }
+            _ => Ok(folded),
+        }
+    }
+
+    fn folded_as_it_is(mut self) -> Result<Self> {
+        if self.constant().is_none() && !self.expr.any_column_refs() {
+            let simplifier = ExprSimplifier::new(SimplifyContext::default());
+            self.expr = simplifier.simplify(simplifier.coerce(self.expr, &DFSchema::empty())?)?;
+        }
+        let is_huge = self.constant().is_some_and(|value| value.size() > MOST_CONSTANT_BYTES);
+        if is_huge || !fits(&self.expr, MOST_DEPTH, &mut MOST_PARTS.clone()) {
+            return Err(wrong(
+                self.span,
+                "this is too large once its names and functions are written out; compute a part of it with `extend`",
+            ));
+        }
+        Ok(self)
     }
 }
 
-/// What the names in an expression mean.
-pub(super) struct Scope<'a> {
-    pub(super) columns: &'a Schema,
-    pub(super) now: Timestamp,
-    /// Inside `summarize`, lowers a call if it is of an aggregate.
-    pub(super) aggregate: Option<&'a AggregateHook<'a>>,
-}
-
-pub(super) type AggregateHook<'a> = dyn Fn(&kql::Expr) -> Option<Result<Scalar>> + 'a;
-
-impl Scope<'_> {
-    pub(super) fn scalar(&self, expr: &kql::Expr) -> Result<Scalar> {
-        if let Some(aggregated) = self.aggregate.and_then(|hook| hook(expr)) {
-            return aggregated;
+fn fits(expr: &Expr, depth: usize, parts: &mut usize) -> bool {
+    *parts = parts.saturating_sub(1);
+    match expr {
+        _ if depth == 0 || *parts == 0 => false,
+        Expr::InList(list) => fits(&list.expr, depth - 1, parts),
+        _ => {
+            let each = |child: &Expr| {
+                Ok(if fits(child, depth - 1, parts) {
+                    TreeNodeRecursion::Continue
+                } else {
+                    TreeNodeRecursion::Stop
+                })
+            };
+            expr.apply_children(each).is_ok_and(|outcome| outcome == TreeNodeRecursion::Continue)
         }
-        let span = expr.span;
-        let truth = |expr| Scalar::new(expr, ColumnType::Bool, span);
-        let negate = |negated: bool, expr: Expr| truth(if negated { !expr } else { expr });
-        let lowered = match &expr.kind {
-            ExprKind::Literal(value) => literal(value, span)?,
-            ExprKind::Name(name) => self.column(name, span)?,
-            ExprKind::Star => {
-                return Err(wrong(
-                    span,
-                    "`*` can only follow the first argument of arg_max or arg_min",
-                ));
-            }
-            ExprKind::Call { function, args } => functions::call(self, function, args, span)?,
-            ExprKind::Negate(operand) => arithmetic::negate(self.scalar(operand)?, span)?,
-            ExprKind::Binary(left, op, right) => {
-                let (left, right) = (self.scalar(left)?, self.scalar(right)?);
-                match op {
-                    BinaryOp::Add
-                    | BinaryOp::Subtract
-                    | BinaryOp::Multiply
-                    | BinaryOp::Divide
-                    | BinaryOp::Modulo => arithmetic::binary(left, *op, right)?,
-                    _ => truth(compare::binary(left, *op, right)?),
-                }
-            }
-            ExprKind::And(terms) => truth(self.balanced(terms, Expr::and)?),
-            ExprKind::Or(terms) => truth(self.balanced(terms, Expr::or)?),
-            ExprKind::In { value, list, negated, ignore_case } => negate(
-                *negated,
-                compare::within_list(self.scalar(value)?, self.scalars(list)?, *ignore_case)?,
-            ),
-            ExprKind::Between { value, low, high, negated } => {
-                let (value, low, mut high) =
-                    (self.scalar(value)?, self.scalar(low)?, self.scalar(high)?);
-                if low.kind.is_datetime() && matches!(high.kind, ColumnType::Timespan(_)) {
-                    high = arithmetic::binary(low.clone(), BinaryOp::Add, high)?.folded()?;
-                }
-                let from = compare::binary(value.clone(), BinaryOp::GreaterOrEqual, low)?;
-                negate(*negated, from.and(compare::binary(value, BinaryOp::LessOrEqual, high)?))
-            }
-        };
-        Scalar { span, ..lowered }.folded()
     }
-
-    pub(super) fn scalars(&self, exprs: &[kql::Expr]) -> Result<Vec<Scalar>> {
-        exprs.iter().map(|expr| self.scalar(expr)).collect()
-    }
-
-    pub(super) fn column(&self, name: &str, span: Span) -> Result<Scalar> {
-        let column = self.columns.column(name).map_err(|unknown| wrong(span, unknown))?;
-        Ok(Scalar::new(ident(name), column.kind.clone(), span))
-    }
-
-    /// Joins conditions as a balanced tree, so that its depth stays small.
-    fn balanced(&self, terms: &[kql::Expr], join: fn(Expr, Expr) -> Expr) -> Result<Expr> {
-        let terms: Vec<Expr> =
-            terms.iter().map(|term| self.scalar(term)?.condition()).collect::<Result<_>>()?;
-        Ok(terms.into_iter().tree_reduce(join).unwrap_or(lit(true)))
-    }
-}
-
-fn literal(value: &Literal, span: Span) -> Result<Scalar> {
-    Ok(match value {
-        Literal::Bool(value) => Scalar::new(lit(*value), ColumnType::Bool, span),
-        Literal::Long(value) => Scalar::new(lit(*value), ColumnType::Long, span),
-        Literal::Real(value) => Scalar::new(lit(*value), ColumnType::Real, span),
-        Literal::String(text) => Scalar::text(text, span),
-        Literal::Guid(text) => Scalar { kind: ColumnType::Guid, ..Scalar::text(text, span) },
-        Literal::Datetime(time) => Scalar::time(time.0, ColumnType::Datetime, span)?,
-        Literal::Timespan(time) => Scalar::time(time.0, ColumnType::Timespan, span)?,
-        Literal::Null(LiteralType::Guid) => {
-            Scalar { kind: ColumnType::Guid, ..Scalar::text("", span) }
-        }
-        Literal::Null(LiteralType::Bool) => Scalar::null(ColumnType::Bool, span)?,
-        Literal::Null(LiteralType::Long) => Scalar::null(ColumnType::Long, span)?,
-        Literal::Null(LiteralType::Real) => Scalar::null(ColumnType::Real, span)?,
-        Literal::Null(LiteralType::Datetime) => {
-            Scalar::null(ColumnType::Datetime(TimeUnit::Micros), span)?
-        }
-        Literal::Null(LiteralType::Timespan) => {
-            Scalar::null(ColumnType::Timespan(TimeUnit::Micros), span)?
-        }
-    })
 }

@@ -9,7 +9,9 @@ use std::sync::Arc;
 pub(crate) use pages::{matching_rows, pages_size};
 pub(crate) use predicate::{Predicate, Test};
 use windrow_catalog::{CatalogError, Snapshot};
-use windrow_model::{ColumnStats, ExtentMeta, KeyDefinition, RangeValue, Table, Totals, Value};
+use windrow_model::{
+    ColumnStats, Commit, ExtentMeta, KeyDefinition, RangeValue, Table, Totals, Value,
+};
 
 /// The extents that a scan has to open.
 pub(crate) struct Pruned {
@@ -24,10 +26,12 @@ pub(crate) fn prune(
     snapshot: Option<&Snapshot>,
     table: &Table,
     predicate: Predicate,
+    after: Commit,
 ) -> Result<Pruned, CatalogError> {
     let picked = |definition: &KeyDefinition| predicate.partitions(definition.hash.as_ref()?);
     let mut extents =
         snapshot.map_or(Ok(Vec::new()), |snapshot| snapshot.extents_in(table, picked))?;
+    extents.retain(|extent| extent.lineage.last_commit > after);
     let after_hash = Totals::of(&extents);
     extents.retain(|extent| range_may_match(&predicate, extent));
     let after_range = Totals::of(&extents);

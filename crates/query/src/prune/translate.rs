@@ -6,10 +6,12 @@ use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::expr::InList;
 use datafusion::logical_expr::{Between, BinaryExpr, Expr, Operator};
+use windrow_kql::TextMatch;
 use windrow_model::{Column, ColumnStats, ColumnType, Schema, Value};
 
 use super::{Predicate, Test};
 use crate::Language;
+use crate::provider::row_fact_columns;
 
 const COMPUTED: &str =
     "it tests a computed value, and only a column itself has partitions and bounds";
@@ -83,6 +85,11 @@ impl Translator<'_> {
             Expr::ScalarFunction(call) if call.name() == "isnan" => self
                 .column(&call.args[0])
                 .map(|column| self.test(column, if truth { Test::Nan } else { Test::NotNull })),
+            Expr::ScalarFunction(call)
+                if TextMatch::NAMED.iter().any(|(name, _)| *name == call.name()) =>
+            {
+                Err(PATTERN)
+            }
             Expr::Like(like) if like.case_insensitive => Err(CASE_BLIND),
             Expr::Like(_) | Expr::SimilarTo(_) => Err(PATTERN),
             _ => Err(COMPUTED),
@@ -138,6 +145,11 @@ impl Translator<'_> {
     /// The column that `expr` is, looking through casts that change no value.
     fn column(&self, expr: &Expr) -> Result<&Column, Reason> {
         match expr {
+            Expr::Column(column)
+                if row_fact_columns().iter().any(|hidden| hidden.name == column.name) =>
+            {
+                Err(NO_BOUNDS)
+            }
             Expr::Column(column) => self.schema.column(&column.name).map_err(|_| COMPUTED),
             Expr::Cast(cast) => {
                 let column = self.column(&cast.expr)?;

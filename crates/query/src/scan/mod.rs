@@ -27,7 +27,9 @@ use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::physical_expr::PhysicalExpr;
 pub(crate) use exec::ScanExec;
 use itertools::Itertools;
+pub(crate) use morsel::batch;
 pub(crate) use push::PushIntoScan;
+pub(crate) use text::settle_nulls;
 use windrow_model::ExtentMeta;
 
 use crate::provider::ExtentTable;

@@ -12,7 +12,7 @@ use arrow::compute::kernels::cmp::{distinct, eq};
 use arrow::compute::{FilterBuilder, SortOptions, cast, filter, sort_to_indices};
 use arrow::datatypes::{DataType, Int32Type, SchemaRef};
 use datafusion::common::cast::as_boolean_array;
-use datafusion::common::internal_datafusion_err;
+use datafusion::common::{ScalarValue, internal_datafusion_err};
 use datafusion::error::Result;
 use windrow_extent::{ExtentFile, TextForm};
 use windrow_model::{ColumnStats, ColumnType, Value};
@@ -22,7 +22,7 @@ use super::text::{Coded, decoded, settle_nulls};
 use super::{Filter, Keep, Morsel, Scan};
 use crate::Language;
 use crate::error::external;
-use crate::provider::query_type;
+use crate::provider::{EXTENT_ID, EXTENT_TAGS, query_type};
 use crate::prune::{matching_rows, pages_size};
 
 /// The projected columns of a morsel's matching rows. Text may be coded.
@@ -31,7 +31,7 @@ pub(super) struct Columns {
     pub(super) rows: usize,
 }
 
-pub(super) fn batch(schema: &SchemaRef, arrays: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
+pub(crate) fn batch(schema: &SchemaRef, arrays: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
     let options = RecordBatchOptions::new().with_row_count(Some(rows));
     Ok(RecordBatch::try_new_with_options(schema.clone(), arrays, &options)?)
 }
@@ -110,6 +110,16 @@ impl Reader<'_> {
         }
         let Self { scan, file, run, selection, .. } = &*self;
         let column = &scan.table.table.schema.columns[position];
+        let constant = match &*column.name {
+            EXTENT_ID => Some(ScalarValue::Utf8View(Some(file.meta.id.to_string()))),
+            EXTENT_TAGS => Some(ScalarValue::LargeUtf8(Some(
+                serde_json::json!(file.meta.lineage.tags).to_string(),
+            ))),
+            _ => None,
+        };
+        if let Some(constant) = constant {
+            return constant.to_array_of_size(selection.count);
+        }
         let rows = selection.ranges.iter().map(Range::len).sum();
         let mut batches = file
             .source
@@ -124,7 +134,7 @@ impl Reader<'_> {
             array = filter(&array, &BooleanArray::from(mask.clone()))?;
         }
         if column.kind.is_text() {
-            array = settle_nulls(array, scan.table.scope.language == Language::Kql)?;
+            array = settle_nulls(array, scan.table.language == Language::Kql)?;
         } else if column.kind == ColumnType::Dynamic {
             array = cast(&array, &query_type(&column.kind))?;
         }

@@ -15,7 +15,7 @@ pub(super) type Coded = DictionaryArray<Int32Type>;
 
 /// Gives every row of a coded column a code, by adding an entry for null, and turns null into the
 /// empty string if `null_is_empty`.
-pub(super) fn settle_nulls(array: ArrayRef, null_is_empty: bool) -> Result<ArrayRef, ArrowError> {
+pub(crate) fn settle_nulls(array: ArrayRef, null_is_empty: bool) -> Result<ArrayRef, ArrowError> {
     if let Some(coded) = array.as_dictionary_opt::<Int32Type>().filter(|_| array.null_count() > 0) {
         // Entries ascend, so one for the empty string would be first. Two would make two groups.
         let entries = coded.values().as_string::<i32>();

@@ -1,12 +1,13 @@
 //! The query cases of testdata/queries, whose results were worked out from each language's rules.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema, TimeUnit};
-use windrow::{Language, Query, statements};
+use windrow::{Language, Query, function_names, is_command, operator_names};
 
-use crate::support::{Scratch, hash_key, keys, range_key};
+use crate::support::{Scratch, hash_key, keys, lines, range_key};
 
 fn table() -> RecordBatch {
     let columns = [
@@ -26,33 +27,112 @@ fn table() -> RecordBatch {
     reader.next().unwrap().unwrap()
 }
 
+const KQL: &str = include_str!("../../../../testdata/queries/kql.txt");
+const OPERATORS: &str = include_str!("../../../../testdata/queries/operators.txt");
+const FUNCTIONS: &str = include_str!("../../../../testdata/queries/functions.txt");
+const COMMANDS: &str = include_str!("../../../../testdata/queries/commands.txt");
+
+/// The column names and the rows, or the error.
+fn outcome(scratch: &Scratch, query: Query) -> windrow::Result<Vec<String>> {
+    let rows = scratch.database.execute(query)?;
+    let names: Vec<_> = rows.schema().fields().iter().map(|field| field.name().clone()).collect();
+    let batches = rows.collect::<Result<Vec<_>, _>>()?;
+    Ok([names.join("|")].into_iter().chain(batches.iter().flat_map(lines)).collect())
+}
+
+/// What is wrong with the outcome of `query`, with pruning or without.
+fn fault(scratch: &Scratch, query: Query, expected: &[&str]) -> Option<String> {
+    let is_like = |(found, expected): (&String, &&str)| {
+        let (found, expected) = (found.split('|'), expected.split('|'));
+        found.clone().count() == expected.clone().count()
+            && found.zip(expected).all(|(a, b)| a == b || b == "*")
+    };
+    let ways =
+        if is_command(query.text) { vec![query] } else { vec![query, query.without_pruning()] };
+    ways.into_iter().find_map(|query| {
+        match (outcome(scratch, query), expected[0].strip_prefix("error: ")) {
+            (Err(error), Some(part)) if error.to_string().lines().next()?.contains(part) => None,
+            (Ok(found), _)
+                if found.len() == expected.len() && found.iter().zip(expected).all(is_like) =>
+            {
+                None
+            }
+            (found, _) => Some(format!(
+                "{}\n  gave {:?}\n  not {expected:?}",
+                query.text,
+                found.map_err(|error| error.to_string())
+            )),
+        }
+    })
+}
+
 fn check(scratch: &Scratch, language: Language, cases: &str) {
-    for (line, case) in statements(cases) {
-        let lines: Vec<&str> = case.lines().filter(|line| !line.starts_with("//")).collect();
-        let query = Query { language, ..Query::kql(lines[0]) };
-        match (scratch.database.query(query), lines[1].strip_prefix("error: ")) {
-            (Err(error), Some(expected)) => {
-                assert!(error.to_string().contains(expected), "line {line}: {error}")
-            }
-            (Err(error), None) => panic!("line {line}: {error}"),
-            (Ok(rows), _) => {
-                let names: Vec<String> =
-                    rows.schema().fields().iter().map(|field| field.name().clone()).collect();
-                assert_eq!(
-                    [vec![names.join("|")], scratch.rows(query)].concat(),
-                    lines[1..],
-                    "line {line}"
-                );
-            }
+    let mut faults = Vec::new();
+    for case in cases.split("\n\n") {
+        match Vec::from_iter(case.lines().filter(|line| !line.starts_with("//")))[..] {
+            [] => {}
+            ["MAINTAIN"] => drop(scratch.database.maintain(None).unwrap()),
+            [text, ref expected @ ..] => faults.extend(fault(
+                scratch,
+                Query { language, ..Query::kql(&text.replace('¶', "\n")) },
+                expected,
+            )),
         }
     }
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
 
 #[test]
 fn kql_cases_hold_in_every_layout() {
     Scratch::at_each_stage(&table(), &keys(&[hash_key("key", 2)]), |scratch| {
-        check(scratch, Language::Kql, include_str!("../../../../testdata/queries/kql.txt"));
+        check(scratch, Language::Kql, &[KQL, OPERATORS].join("\n"));
     });
+}
+
+#[test]
+fn function_cases_hold() {
+    let case = |(expression, value): (&str, &str)| {
+        format!(
+            "print v = {expression}\n{}{value}\n\n",
+            if value.starts_with("error: ") { "" } else { "v\n" }
+        )
+    };
+    let cases = FUNCTIONS.lines().filter(|line| !line.is_empty() && !line.starts_with("//"));
+    check(
+        &Scratch::new(),
+        Language::Kql,
+        &cases.map(|line| case(line.rsplit_once(" => ").unwrap())).collect::<String>(),
+    );
+}
+
+#[test]
+fn command_cases_hold() {
+    let scratch = Scratch::new();
+    check(&scratch, Language::Kql, COMMANDS);
+    scratch.verify();
+}
+
+#[test]
+fn each_operator_and_function_has_a_case_and_is_in_the_manual() {
+    let cases = [KQL, OPERATORS, FUNCTIONS].concat();
+    let calls = function_names().map(|name| format!("{name}("));
+    let missing: Vec<_> = calls
+        .chain(operator_names().map(|name| format!("| {name} ")))
+        .filter(|text| !cases.contains(text))
+        .collect();
+    assert_eq!(missing, [""; 0]);
+
+    let manual = include_str!("../../../../docs/kql.md");
+    let listed = |heading: &str| -> BTreeSet<&str> {
+        let section = manual.split("\n## ").find(|section| section.starts_with(heading)).unwrap();
+        section
+            .lines()
+            .filter(|line| line.starts_with('|'))
+            .flat_map(|line| line.split('`').skip(1).step_by(2))
+            .collect()
+    };
+    assert_eq!(listed("Functions"), function_names().collect());
+    assert_eq!(listed("Operators"), operator_names().collect());
 }
 
 #[test]

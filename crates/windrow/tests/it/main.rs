@@ -3,6 +3,7 @@
 mod cases;
 mod damage;
 mod drift;
+mod kusto;
 mod loading;
 mod maintenance;
 mod model;

@@ -217,6 +217,15 @@ impl Scratch {
         self.rows(Query::kql(text))
     }
 
+    /// The rows of a command.
+    pub fn run(&self, text: &str) -> Vec<String> {
+        let rows = self
+            .database
+            .execute(Query::kql(text))
+            .unwrap_or_else(|error| panic!("{text}: {error}"));
+        rows.flat_map(|rows| lines(&rows.unwrap())).collect()
+    }
+
     pub fn sql(&self, text: &str) -> Vec<String> {
         self.rows(Query::sql(text))
     }

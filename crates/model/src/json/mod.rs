@@ -1,6 +1,8 @@
 //! One spelling of each value as JSON: Arrow's, with Kusto's for times and for reals that JSON has
 //! no number for. Output, `dynamic` values and rejected rows all use it.
 
+mod text;
+
 use std::collections::HashMap;
 use std::io::Write;
 use std::sync::{Arc, LazyLock};
@@ -11,6 +13,7 @@ use arrow::datatypes::{DataType, Field, FieldRef, Float64Type, Int64Type, TimeUn
 use arrow::error::ArrowError;
 use arrow::json::writer::{NullableEncoder, make_encoder};
 use arrow::json::{Encoder, EncoderFactory, EncoderOptions};
+pub use text::{MOST_DEPTH, compact, entries, is_valid, items, member, string};
 
 use crate::{Timespan, Timestamp};
 
@@ -83,13 +86,13 @@ pub fn encode(array: &dyn Array) -> Result<StringArray, ArrowError> {
     Ok(texts.finish())
 }
 
-/// Appends a real, as a string if JSON has no number for it.
-pub fn write_real(real: f64, out: &mut Vec<u8>) -> std::io::Result<()> {
+/// A real, as a string if JSON has no number for it.
+pub fn real(real: f64) -> String {
     match real {
-        real if real.is_nan() => out.write_all(b"\"NaN\""),
-        f64::INFINITY => out.write_all(b"\"Infinity\""),
-        f64::NEG_INFINITY => out.write_all(b"\"-Infinity\""),
-        real => Ok(serde_json::to_writer(out, &real)?),
+        real if real.is_nan() => "\"NaN\"".to_owned(),
+        f64::INFINITY => "\"Infinity\"".to_owned(),
+        f64::NEG_INFINITY => "\"-Infinity\"".to_owned(),
+        real => serde_json::Value::from(real).to_string(),
     }
 }
 
@@ -128,7 +131,9 @@ impl EncoderFactory for KustoValues {
             }
             DataType::Float64 => {
                 let reals = array.as_primitive::<Float64Type>();
-                Box::new(Written(|row, out: &mut Vec<u8>| write_real(reals.value(row), out)))
+                Box::new(Written(|row, out: &mut Vec<u8>| {
+                    out.write_all(real(reals.value(row)).as_bytes())
+                }))
             }
             DataType::Map(..) => map_encoder(array.as_map())?,
             _ => return Ok(None),
