@@ -11,10 +11,21 @@ from pathlib import Path
 import advice
 import layouts
 import limits
+import operators
 import queries
 from harness import Bench
 
-SECTIONS = ["layout", "shapes", "text", "other-data", "queries", "advise", "memory", "growth"]
+SECTIONS = [
+    "layout",
+    "shapes",
+    "text",
+    "other-data",
+    "queries",
+    "kql",
+    "advise",
+    "memory",
+    "growth",
+]
 
 
 def main() -> None:
@@ -37,6 +48,7 @@ def main() -> None:
         "text": lambda: layouts.text(bench),
         "other-data": lambda: layouts.other_data(bench, args.flights),
         "queries": lambda: queries.queries(races),
+        "kql": lambda: operators.operators(races),
         "advise": lambda: advice.advice(races),
         "memory": lambda: limits.memory(bench),
         "growth": lambda: limits.growth(bench),

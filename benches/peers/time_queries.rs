@@ -1,7 +1,8 @@
-//! Times KQL queries in a running process, as the peer benchmark times the peers' Python packages.
+//! Times queries in a running process, as the peer benchmark times the peers' Python packages.
 //!
 //! `time_queries DATABASE [--no-history]` reads one JSON request a line, `{"queries": [...], "clients": n}`, runs
 //! each query once with `n` at a time, and answers `{"each": [seconds...], "total": seconds}`.
+//! A query is SQL if it starts with `SELECT`.
 
 use std::io;
 use std::path::Path;
@@ -44,8 +45,9 @@ fn main() -> Result<()> {
 
 /// From the query's text until its whole result is in memory.
 fn seconds(database: &Database, text: &str) -> Result<f64> {
+    let query = if text.starts_with("SELECT") { Query::sql(text) } else { Query::kql(text) };
     let started = Instant::now();
-    let batches = database.query(Query::kql(text))?.collect::<Result<Vec<_>, _>>()?;
+    let batches = database.query(query)?.collect::<Result<Vec<_>, _>>()?;
     let took = started.elapsed();
     std::hint::black_box(batches);
     Ok(took.as_secs_f64())

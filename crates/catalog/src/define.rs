@@ -148,7 +148,7 @@ impl Catalog {
     ) -> Result<()> {
         let live = "SELECT id FROM extents WHERE table_id = ? AND removed IS NULL";
         let extents = stored::query(db, live, [table.0], |row| stored::extent_id(row, 0))?;
-        remove_extents(db, self.root(), extents, commit)?;
+        self.discard(db, extents, commit)?;
         db.execute("DELETE FROM loaded_files WHERE table_id = ?", [table.0])?;
         Ok(db
             .execute(
@@ -156,6 +156,14 @@ impl Catalog {
                 [table.0],
             )
             .map(drop)?)
+    }
+
+    /// Ends extents whose rows go nowhere else.
+    fn discard(&self, db: &Connection, extents: Vec<ExtentId>, commit: Commit) -> Result<()> {
+        remove_extents(db, self.root(), extents, commit)?;
+        let sql = "INSERT OR REPLACE INTO removals
+                   SELECT table_id, removed, sum(row_count) FROM extents WHERE removed = ? GROUP BY table_id";
+        Ok(db.execute(sql, [commit.0]).map(drop)?)
     }
 
     /// Drops all of `extents`, or none if maintenance has replaced one, since its rows would stay.
@@ -167,7 +175,7 @@ impl Catalog {
                     .then_some(())
                     .ok_or(CatalogError::ExtentGone(*id))?;
             }
-            remove_extents(db, self.root(), extents.iter().copied(), next_commit(db)?)
+            self.discard(db, extents.to_vec(), next_commit(db)?)
         })
     }
 }

@@ -26,6 +26,14 @@ CREATE TABLE views (
 ) STRICT;
 CREATE INDEX loads_by_commit ON loads (table_id, commit_number);
 
+-- The rows that were dropped on purpose, so that a check can account for all that were loaded.
+CREATE TABLE removals (
+    table_id INTEGER NOT NULL REFERENCES tables,
+    commit_number INTEGER NOT NULL,
+    row_count INTEGER NOT NULL,
+    PRIMARY KEY (table_id, commit_number)
+) STRICT;
+
 -- Null for operations that ran under version 1.
 ALTER TABLE operations ADD COLUMN cpu INTEGER;
 ALTER TABLE operations ADD COLUMN peak_memory INTEGER;

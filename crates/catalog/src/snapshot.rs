@@ -199,10 +199,12 @@ impl Snapshot {
         Ok(totals.into_iter().sum())
     }
 
-    /// The rows that loads have brought to `table` up to this commit.
+    /// The rows that loads have brought to `table` up to this commit, less those that were dropped.
     pub fn rows_loaded(&self, table: &Table) -> Result<u64> {
-        let sql = "SELECT coalesce(sum(row_count), 0) FROM loads
-                   WHERE table_id = ? AND commit_number <= ?";
+        let sql = "SELECT coalesce(sum(row_count), 0) FROM (
+                       SELECT table_id, commit_number, row_count FROM loads
+                       UNION ALL SELECT table_id, commit_number, -row_count FROM removals
+                   ) WHERE table_id = ? AND commit_number <= ?";
         let params = (table.id.0, self.commit().0);
         Ok(self.read(|db| stored::query(db, sql, params, |row| count(row, 0)))?.into_iter().sum())
     }

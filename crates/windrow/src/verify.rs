@@ -20,7 +20,7 @@ pub struct Verification {
 impl Database {
     /// Reads every extent, and checks it against the catalog: checksums, row counts, bounds, sort
     /// order, and that each homogeneous extent is so. Also checks that each table has the rows that
-    /// were loaded into it.
+    /// were loaded into it and not dropped.
     pub fn verify(&self) -> Result<Verification> {
         self.catalog.check_integrity()?;
         let snapshot = self.snapshot()?;

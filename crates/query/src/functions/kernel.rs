@@ -75,7 +75,8 @@ impl Eq for Kernel {}
 
 impl Hash for Kernel {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.name.hash(state);
+        // DataFusion finds common calls by their name and their hash, without asking `eq`.
+        self.key().hash(state);
     }
 }
 

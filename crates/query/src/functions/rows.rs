@@ -1,6 +1,8 @@
 //! Functions that are written for one row, run over arrays.
 
+use std::any::TypeId;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, Float64Array, Int32Array, Int64Array, LargeStringArray,
@@ -128,20 +130,27 @@ impl<'a> Row<'a> {
 
 type Compute = dyn for<'a> Fn(Row<'a>) -> Option<Value<'a>> + Send + Sync;
 
+/// An entry of the table of functions, which its name tells from the others.
+type Plain = for<'a> fn(Row<'a>) -> Option<Value<'a>>;
+
 pub(crate) struct RowFunction {
     pub(crate) name: &'static str,
-    /// See [`Kernel`].
-    pub(crate) identity: String,
+    /// See [`Kernel`]. One that has captured anything is equal to no other.
+    identity: (TypeId, u64),
     pub(crate) regex: Option<Regex>,
     pub(crate) compute: Box<Compute>,
 }
 
 impl RowFunction {
-    pub(crate) fn new(
-        name: &'static str,
-        compute: impl for<'a> Fn(Row<'a>) -> Option<Value<'a>> + Send + Sync + 'static,
-    ) -> Self {
-        Self { name, identity: String::new(), regex: None, compute: Box::new(compute) }
+    pub(crate) fn new<F>(name: &'static str, compute: F) -> Self
+    where
+        F: for<'a> Fn(Row<'a>) -> Option<Value<'a>> + Send + Sync + 'static,
+    {
+        static MADE: AtomicU64 = AtomicU64::new(1);
+        let is_plain = size_of::<F>() == 0 || TypeId::of::<F>() == TypeId::of::<Plain>();
+        let identity =
+            (TypeId::of::<F>(), if is_plain { 0 } else { MADE.fetch_add(1, Ordering::Relaxed) });
+        Self { name, identity, regex: None, compute: Box::new(compute) }
     }
 
     /// Its time, in nanoseconds, for constant arguments.
@@ -154,7 +163,7 @@ impl RowFunction {
     pub(crate) fn kernel(self, output: ColumnType) -> Kernel {
         Kernel::new(
             self.name,
-            (self.identity.clone(), output.clone()),
+            (self.identity, output.clone()),
             query_type(&output),
             move |args, rows| {
                 let inputs = args.iter().map(Input::new).collect::<Result<Vec<_>>>()?;

@@ -171,12 +171,7 @@ fn scaled(
     let function = RowFunction::new("scale", move |row| {
         Some(Timespan(scale(row.span(0)?.0, row.get(1)?)?).into())
     });
-    Scalar::computed(
-        RowFunction { identity: format!("{scale:p}"), ..function },
-        vec![span, number.readable()?],
-        kind,
-        place,
-    )
+    Scalar::computed(function, vec![span, number.readable()?], kind, place)
 }
 
 /// To the nearest 100 ns.

@@ -32,15 +32,12 @@ pub(super) fn binary(left: Scalar, op: BinaryOp, right: Scalar) -> Result<Expr> 
 pub(super) fn text(value: Scalar, test: TextTest, needle: Scalar) -> Result<Expr> {
     let (span, value, needle) =
         (value.span, value.to(&ColumnType::String)?, needle.implicitly(&ColumnType::String)?);
-    let mut function = match (test.kind, needle.constant_text()) {
+    let function = match (test.kind, needle.constant_text()) {
         (TextMatch::Regex, pattern) => {
-            let regex = Some(functions::compile(&pattern?, needle.span)?);
-            RowFunction {
-                regex,
-                ..RowFunction::new("matches", |row| {
-                    Some(row.regex()?.is_match(row.text(0)?).into())
-                })
-            }
+            let mut function =
+                RowFunction::new("matches", |row| Some(row.regex()?.is_match(row.text(0)?).into()));
+            function.regex = Some(functions::compile(&pattern?, needle.span)?);
+            function
         }
         (_, Ok(constant)) => {
             return Ok(Matcher::new(test, &constant).kernel().call(vec![value.expr, needle.expr]));
@@ -49,7 +46,6 @@ pub(super) fn text(value: Scalar, test: TextTest, needle: Scalar) -> Result<Expr
             Some(Matcher::new(test, row.text(1)?).is_match(row.text(0)?, &mut String::new()).into())
         }),
     };
-    function.identity = test.minds_case.to_string();
     Ok(Scalar::computed(function, vec![value, needle], ColumnType::Bool, span)?.expr)
 }
 

@@ -50,12 +50,7 @@ impl Scalar {
                         .filter(|value| !is_guid || *value != Value::from(""))?
                         .convert(&target)
                 });
-                Self::computed(
-                    RowFunction { identity: is_guid.to_string(), ..converted },
-                    vec![self],
-                    kind.clone(),
-                    span,
-                )
+                Self::computed(converted, vec![self], kind.clone(), span)
             }
         }
     }

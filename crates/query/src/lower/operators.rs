@@ -114,7 +114,8 @@ impl Scope<'_> {
             Operator::Sample(count) => {
                 let count = self.row_count(count)?;
                 Relation { is_ordered: false, ..rows }
-                    .then(|plan| plan.sort([random().sort(true, true)])?.limit(0, Some(count)))
+                    .sorted(vec![random().sort(true, true)])?
+                    .then(|plan| plan.limit(0, Some(count)))
             }
             Operator::Sort(keys) => self.sort(rows, keys),
             Operator::Top { count, by } => {
@@ -256,6 +257,6 @@ impl Scope<'_> {
                 _ => sorts.push(key.expr.sort(ascending, nulls_first)),
             }
         }
-        Relation { is_ordered: true, ..rows }.then(|plan| plan.sort(sorts))
+        Relation { is_ordered: true, ..rows }.sorted(sorts)
     }
 }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use datafusion::common::TableReference;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::datasource::{TableProvider, provider_as_source};
-use datafusion::logical_expr::utils::{find_window_exprs, split_conjunction};
-use datafusion::logical_expr::{Expr, LogicalPlanBuilder, ident};
+use datafusion::logical_expr::utils::split_conjunction;
+use datafusion::logical_expr::{Expr, LogicalPlanBuilder, SortExpr, ident};
 use windrow_kql::{Render, Span};
 use windrow_model::{Column, Schema};
 
@@ -78,7 +78,14 @@ impl Relation {
         columns: Arc<Schema>,
     ) -> Result<Self> {
         let source = provider_as_source(Arc::new(provider));
-        Ok(Self::new(LogicalPlanBuilder::scan(TableReference::bare(name), source, None)?, columns))
+        Ok(Self::new(
+            LogicalPlanBuilder::scan(
+                TableReference::bare(if name.is_empty() { "rows" } else { name }),
+                source,
+                None,
+            )?,
+            columns,
+        ))
     }
 
     /// For a `plan` that reads all of `inputs`.
@@ -215,9 +222,7 @@ impl Relation {
         };
         self = self.serialized(lowerer, span)?;
         let mut is_partitioned = false;
-        while let Some(window) =
-            find_window_exprs(exprs.iter().map(|value| &value.expr)).into_iter().find(is_innermost)
-        {
+        while let Some(window) = exprs.iter().find_map(|value| innermost_window(&value.expr)) {
             is_partitioned |= matches!(&window, Expr::WindowFunction(call) if !call.params.partition_by.is_empty());
             let name = private_name("window", self.depth);
             let replace = |expr: Expr| {
@@ -239,6 +244,18 @@ impl Relation {
         }
     }
 
+    pub(super) fn sorted(self, mut keys: Vec<SortExpr>) -> Result<Self> {
+        // DataFusion's top-k fails on rows without columns, which keys such as rand() could leave it.
+        if keys.iter().any(|key| key.expr.any_column_refs()) {
+            return self.then(|plan| plan.sort(keys));
+        }
+        let name = private_name("key", self.depth);
+        let first = std::mem::replace(&mut keys[0].expr, ident(&name)).alias(name);
+        let all: Vec<_> =
+            self.plan.schema().columns().into_iter().map(Expr::Column).chain([first]).collect();
+        self.then(|plan| plan.project(all)?.sort(keys))
+    }
+
     /// Runs it now. `what` needs that.
     pub(super) fn collect(
         self,
@@ -255,7 +272,12 @@ impl Relation {
     }
 }
 
-fn is_innermost(window: &Expr) -> bool {
-    let is_another = |part: &Expr| Ok(matches!(part, Expr::WindowFunction(_)) && part != window);
-    !window.exists(is_another).unwrap_or(false)
+fn innermost_window(expr: &Expr) -> Option<Expr> {
+    let mut last = None;
+    // Children are visited after their parents.
+    let _ = expr.apply(|part| {
+        last = matches!(part, Expr::WindowFunction(_)).then_some(part).or(last);
+        Ok(TreeNodeRecursion::Continue)
+    });
+    last.cloned()
 }

@@ -115,9 +115,7 @@ impl Scope<'_> {
 
         let mut columns = summary.all_columns().columns;
         let mut values = columns.split_off(series.by.len());
-        let mut number =
-            RowFunction::new("step", move |row| Some(grid.locate(&row.get(0)?)?.0.into()));
-        number.identity = format!("{grid:?}");
+        let number = RowFunction::new("step", move |row| Some(grid.locate(&row.get(0)?)?.0.into()));
         let steps = private_name("steps", 0);
         let mut lists = vec![
             array_agg(

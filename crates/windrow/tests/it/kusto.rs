@@ -129,7 +129,7 @@ proptest! {
     /// Each step loads rows, and then perhaps runs a kind of maintenance.
     #[test]
     fn a_view_equals_its_query_however_far_maintenance_is(steps in prop::collection::vec((1..40, 0..4), 2..6)) {
-        let summary = "T | where n != 3 | summarize count(), sum(n), avg(n), min(n), dcount(n), arg_max(id, n2 = n) by k";
+        let summary = "T | where n != 3 | summarize count(), sum(n), avg(n), min(n), dcount(n), arg_max(id, n) by k";
         let scratch = Scratch::new();
         scratch.run(".create table T (id:long, k:string, n:long)");
         scratch.run(&hash_policy("table T", "k"));
