@@ -49,6 +49,8 @@ def memory(bench: Bench) -> None:
         ("Ten times the rows", datasets.generated(bench, 10 * bench.rows), BY_TENANT),
         ("2,048 partitions", reference, Shape("TenantId", 2048)),
         ("One tenant with 80%", datasets.generated(bench, bench.rows, "--skew", "2.9"), BY_TENANT),
+        ("CSV", datasets.as_text(bench, reference, "csv"), BY_TENANT),
+        ("JSON lines", datasets.as_text(bench, reference, "jsonl"), BY_TENANT),
         ("300 columns", datasets.wide(bench, bench.rows // 10), BY_TENANT),
     ]
     rows = [memory_rows(bench, *case, limit) for case in cases for limit in (1024, 256)]

@@ -154,3 +154,26 @@ fn the_demo_shows_queries_before_and_after_and_leaves_nothing() {
     );
     assert_eq!(fs::read_dir(shell.path("")).unwrap().count(), 0);
 }
+
+#[test]
+fn a_kusto_script_makes_a_database_and_its_queries_draw_charts() {
+    let shell = Shell::new();
+    assert!(shell.run("query -- .show tables").err.contains("there is no database"));
+    let script = ".create table T (who:string, n:long)\r\n.ingest inline into table T <|\r\n<b>,4\r\nc,1\r\n";
+    std::fs::write(shell.path("setup.kql"), script).unwrap();
+    shell.ok("run setup.kql");
+
+    let chart = shell.ok("query --html chart.html -- T | sort by n | render barchart");
+    let lengths: Vec<_> = chart.lines().map(|line| line.matches('█').count()).collect();
+    assert!(chart.starts_with("n by who\n<b> │█") && lengths[1] == 4 * lengths[2], "{chart}");
+    let page = std::fs::read_to_string(shell.path("chart.html")).unwrap();
+    assert!(page.contains("<svg") && page.contains("&lt;b&gt;") && !page.contains("<b>"));
+    let text = "declare query_parameters(w:string); T | where who == w | render timechart";
+    assert_eq!(shell.ok(&format!("--output csv query --param w=c -- {text}")), "who,n\nc,1\n");
+
+    let mut typed = shell.command("--output csv shell");
+    std::fs::write(shell.path("typed"), "T | cuont\n\nT\n| count\n").unwrap();
+    typed.stdin(std::fs::File::open(shell.path("typed")).unwrap());
+    let ran = crate::support::finish(typed);
+    assert!(ran.out == "Count\n2\n" && ran.err.contains("did you mean `count`?"), "{}", ran.err);
+}

@@ -63,6 +63,10 @@ impl Timestamp {
 
     /// `None` beyond the years that `chrono` has.
     pub fn utc(self) -> Option<DateTime<Utc>> {
+        // Dividing 128 bits is slow.
+        if let Ok(nanos) = i64::try_from(self.0) {
+            return Some(DateTime::from_timestamp_nanos(nanos));
+        }
         let seconds = i64::try_from(self.0.div_euclid(SECOND)).ok()?;
         DateTime::from_timestamp(seconds, self.0.rem_euclid(SECOND) as u32)
     }

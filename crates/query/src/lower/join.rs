@@ -78,20 +78,23 @@ impl Scope<'_> {
             .clone()
             .project(theirs.iter().map(|(name, value)| (private(name), value.clone())).collect())?;
         let (left_plan, right_plan) = (left.plan.clone().build()?, renamed.plan.clone().build()?);
+        // Strings are never null, and comparing without regard to nulls is faster.
+        let has_nulls = keys.iter().flatten().any(|key| key.kind != ColumnType::String);
         let mut on = Vec::new();
         for ([ours, theirs], (_, name)) in keys.into_iter().zip(&join.on) {
             let (ours, theirs) =
                 compare::aligned(ours, Scalar { expr: ident(private(&name.text)), ..theirs })?;
             on.push((normalize_col(ours, &left_plan)?, normalize_col(theirs, &right_plan)?));
         }
-        let (constraint, nulls) = (JoinConstraint::On, NullEquality::NullEqualsNull);
+        let nulls =
+            if has_nulls { NullEquality::NullEqualsNull } else { NullEquality::NullEqualsNothing };
         let joined = plan::Join::try_new(
             Arc::new(left_plan),
             Arc::new(right_plan),
             on,
             None,
             join_type,
-            constraint,
+            JoinConstraint::On,
             nulls,
             false,
         )?;

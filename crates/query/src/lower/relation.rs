@@ -15,14 +15,15 @@ use windrow_model::{Column, Schema};
 use super::naming::{Outputs, private_name};
 use super::scalar::Scalar;
 use super::{Lowered, Lowerer, Result, wrong};
-use crate::provider::row_fact_columns;
+use crate::functions::Kernel;
+use crate::provider::{query_type, row_fact_columns};
 use crate::serial::{ROW_NUMBER, Serial};
 
 /// Planning recurses through a plan, and copies a table for each use of its name.
 const MOST_DEPTH: usize = 400;
 const MOST_STEPS: usize = 4_000;
 /// Pushing a filter down writes out each column's expression, which can double at each projection.
-const MOST_WEIGHT: usize = 1_000;
+const MOST_WEIGHT: usize = 200;
 
 #[derive(Clone)]
 pub(super) struct Relation {
@@ -148,9 +149,9 @@ impl Relation {
         self.then(|plan| plan.filter(condition))
     }
 
-    pub(super) fn project(mut self, outputs: Outputs) -> Result<Self> {
+    pub(super) fn project(mut self, mut outputs: Outputs) -> Result<Self> {
         let (mut known, mut weights) = (Vec::new(), HashMap::new());
-        for (name, Scalar { expr, .. }) in &outputs.columns {
+        for (name, Scalar { expr, kind, .. }) in &mut outputs.columns {
             for (_, condition) in self
                 .known
                 .iter()
@@ -162,7 +163,14 @@ impl Relation {
             let weight = uses
                 .map(|(column, uses)| uses * self.weights.get(&column.name).unwrap_or(&1))
                 .sum();
-            weights.extend((weight > 1).then(|| (name.clone(), weight)));
+            if weight > MOST_WEIGHT {
+                // No filter is pushed through a volatile function.
+                let same =
+                    Kernel::on_arrays("same", (), query_type(kind), |args| Ok(args[0].clone()));
+                *expr = same.volatile().call(vec![std::mem::take(expr)]);
+            } else if weight > 1 {
+                weights.insert(name.clone(), weight);
+            }
         }
         let columns =
             outputs.columns.iter().map(|(name, value)| Column::new(name, value.kind.clone()));
@@ -178,14 +186,7 @@ impl Relation {
             }
         });
         let hidden = self.has_row_facts.then(row_fact_columns).into_iter().flatten();
-        let projected =
-            self.then(|plan| plan.project(exprs.chain(hidden.map(|column| ident(column.name)))))?;
-        match projected.weights.values().any(|weight| *weight > MOST_WEIGHT) {
-            // No filter is pushed through a limit.
-            true => Self { weights: HashMap::new(), ..projected }
-                .then(|plan| plan.limit(0, Some(i64::MAX as usize))),
-            false => Ok(projected),
-        }
+        self.then(|plan| plan.project(exprs.chain(hidden.map(|column| ident(column.name)))))
     }
 
     /// Without hidden columns.

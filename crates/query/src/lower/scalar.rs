@@ -223,7 +223,7 @@ impl Scalar {
     }
 
     fn folded_as_it_is(mut self) -> Result<Self> {
-        if self.constant().is_none() && !self.expr.any_column_refs() {
+        if self.constant().is_none() && !self.expr.any_column_refs() && !self.expr.is_volatile() {
             let simplifier = ExprSimplifier::new(SimplifyContext::default());
             self.expr = simplifier.simplify(simplifier.coerce(self.expr, &DFSchema::empty())?)?;
         }

@@ -161,6 +161,10 @@ fn the_largest_queries_that_parse_also_run() {
         scratch.kql(&format!("T{} | summarize max(id)", " | extend id = id + 1".repeat(120))),
         ["126"]
     );
+    // Written out, this filter would have 2^60 terms.
+    let doubled =
+        format!("T{} | where id == {} | count", " | extend id = id + id".repeat(60), 1_i64 << 60);
+    assert_eq!(scratch.kql(&doubled), ["1"]);
 }
 
 #[test]

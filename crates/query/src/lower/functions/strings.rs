@@ -4,15 +4,18 @@ use std::borrow::Cow;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use datafusion::functions::expr_fn::{character_length, concat, lower, upper};
+use datafusion::logical_expr::{Expr, cast};
 use itertools::Itertools;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use windrow_kql::ExprKind;
 use windrow_model::{ColumnType, json};
 
-use super::{Call, Function, by_row, compile, special};
+use super::{Call, Function, MANY, by_row, compile, special};
 use crate::functions::{Row, RowFunction, Value, array_of};
 use crate::lower::scalar::Scalar;
 use crate::lower::{Result, wrong};
+use crate::provider::query_type;
 
 /// Kusto's limit on `strrep`.
 const MOST_REPEATS: i64 = 1024;
@@ -22,9 +25,12 @@ const URL_ESCAPED: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    by_row("strlen", "s>l", |row| Some(row.text(0)?.chars().count().into())),
+    special("strlen", 1..=1, |call| {
+        let length = character_length(call.arg(0)?.implicitly(&ColumnType::String)?.expr);
+        call.result(cast(length, ColumnType::Long.arrow()), ColumnType::Long)?.folded()
+    }),
     by_row("string_size", "s>l", |row| Some(row.text(0)?.len().into())),
-    by_row("strcat", "x*>s", |row| Some(texts(row, 0).collect::<String>().into())),
+    special("strcat", 1..=MANY, |call| of_strings(call, concat)),
     by_row("strcat_delim", "sx*>s", |row| Some(texts(row, 1).join(row.text(0)?).into())),
     by_row("strcat_array", "ds>s", |row| {
         Some(
@@ -43,8 +49,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
             .then(|| vec![text; count].join(between).into())
     }),
     by_row("substring", "xl|l>s", substring),
-    by_row("tolower", "x>s", |row| Some(row.text(0)?.to_lowercase().into())),
-    by_row("toupper", "x>s", |row| Some(row.text(0)?.to_uppercase().into())),
+    special("tolower", 1..=1, |call| of_strings(call, |mut texts| lower(texts.remove(0)))),
+    special("toupper", 1..=1, |call| of_strings(call, |mut texts| upper(texts.remove(0)))),
     by_row("reverse", "x>s", |row| Some(row.text(0)?.chars().rev().collect::<String>().into())),
     special("trim", 2..=2, |call| trim(call, true, true)),
     special("trim_start", 2..=2, |call| trim(call, true, false)),
@@ -97,6 +103,13 @@ fn stretch(text: &str, start: i64, length: usize) -> Option<(usize, &str)> {
             .ok()?;
     let rest = after(text, start);
     Some((start, &rest[..rest.len() - after(rest, length).len()]))
+}
+
+/// For the functions that DataFusion has, which work on whole arrays.
+fn of_strings(call: &Call, function: fn(Vec<Expr>) -> Expr) -> Result<Scalar> {
+    let texts = call.all()?.into_iter().map(|value| Ok(value.to(&ColumnType::String)?.expr));
+    let text = cast(function(texts.collect::<Result<_>>()?), query_type(&ColumnType::String));
+    call.result(text, ColumnType::String)?.folded()
 }
 
 fn substring(row: Row<'_>) -> Option<Value<'_>> {

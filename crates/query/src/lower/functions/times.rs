@@ -2,14 +2,19 @@
 
 use std::fmt::Write;
 
+use std::sync::Arc;
+
+use arrow::array::AsArray;
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Int32Type, Int64Type};
 use chrono::{DateTime, Datelike, Months, NaiveDate, NaiveTime, Offset, TimeZone, Timelike, Utc};
 use itertools::Itertools;
 use windrow_kql::BinaryOp;
 use windrow_model::text::suggest;
-use windrow_model::{ColumnType, Timespan, Timestamp, Zone};
+use windrow_model::{ColumnType, TimeUnit, Timespan, Timestamp, Zone};
 
 use super::{Call, Function, by_row, special};
-use crate::functions::{Row, Value};
+use crate::functions::{Kernel, Row, Value};
 use crate::lower::scalar::Scalar;
 use crate::lower::{Result, arithmetic, wrong};
 
@@ -36,7 +41,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     }),
     by_row("dayofmonth", "t>i", |row| Some(utc(row, 0)?.day().into())),
     by_row("dayofyear", "t>i", |row| Some(utc(row, 0)?.ordinal().into())),
-    by_row("hourofday", "t>i", |row| Some(utc(row, 0)?.hour().into())),
+    special("hourofday", 1..=1, hour_of_day),
     by_row("monthofyear", "t>i", |row| Some(utc(row, 0)?.month().into())),
     by_row("getmonth", "t>i", |row| Some(utc(row, 0)?.month().into())),
     by_row("getyear", "t>i", |row| Some(utc(row, 0)?.year().into())),
@@ -87,6 +92,21 @@ pub(super) const FUNCTIONS: &[Function] = &[
         )
     }),
 ];
+
+/// It is common in keys, and needs no calendar.
+fn hour_of_day(call: &Call) -> Result<Scalar> {
+    let time = call.arg(0)?.implicitly(&ColumnType::Datetime(TimeUnit::Micros))?;
+    let hour = (3600 * SECOND / time.kind.value_scale()) as i64;
+    let kernel = Kernel::on_arrays("hourofday", hour, DataType::Int32, move |args| {
+        let ticks = cast(&args[0], &DataType::Int64)?;
+        Ok(Arc::new(
+            ticks
+                .as_primitive::<Int64Type>()
+                .unary::<_, Int32Type>(|ticks| ticks.div_euclid(hour).rem_euclid(24) as i32),
+        ))
+    });
+    call.result(kernel.call(vec![time.expr]), ColumnType::Int)?.folded()
+}
 
 fn utc(row: Row<'_>, argument: usize) -> Option<DateTime<Utc>> {
     row.time(argument)?.utc()
