@@ -50,6 +50,7 @@ impl Grown {
             files_known_at: None,
             name: LoadName::default(),
             replaces: false,
+            thinned: &[],
             step: None,
             started: Timestamp::now(),
         };

@@ -26,23 +26,26 @@ impl Catalog {
     fn remove_replaced(&self) -> Result<()> {
         let connections = &self.0.connections;
         let oldest = self.oldest_pinned(connections.read(Head::read)?.generation)?;
-        let sql = "SELECT path FROM extents WHERE removed <= ?";
-        let paths: Vec<String> =
-            connections.read(|db| stored::query(db, sql, [oldest.0], |row| Ok(row.get(0)?)))?;
-        if paths.is_empty() {
+        let sql = "SELECT id, path FROM extents WHERE removed <= ? AND kept_until IS NULL";
+        let read = |row: &rusqlite::Row| Ok((extent_id(row, 0)?, row.get::<_, String>(1)?));
+        let extents = connections.read(|db| stored::query(db, sql, [oldest.0], read))?;
+        if extents.is_empty() {
             return Ok(());
         }
         // Files go before rows, so that a crash in between leaves work that the next run finds.
-        for path in paths {
-            locks::remove(&self.root().join(path))?;
+        for (_, path) in &extents {
+            self.remove_file(&self.root().join(path))?;
         }
-        connections
-            .write(|db| Ok(db.execute("DELETE FROM extents WHERE removed <= ?", [oldest.0])?))?;
-        Ok(())
+        connections.write(|db| {
+            let mut delete = db.prepare_cached("DELETE FROM extents WHERE id = ?")?;
+            extents
+                .iter()
+                .try_for_each(|(id, _)| Ok(delete.execute([id.0.as_bytes()]).map(drop)?))
+        })
     }
 
     /// The oldest generation that a snapshot may be reading. Unused older pin files are removed.
-    fn oldest_pinned(&self, newest: Commit) -> Result<Commit> {
+    pub(crate) fn oldest_pinned(&self, newest: Commit) -> Result<Commit> {
         let pins =
             locks::list(&self.root().join(PINS_FOLDER), |name| name.parse().ok().map(Commit))?;
         let mut oldest = newest;
@@ -67,7 +70,7 @@ impl Catalog {
                 unlisted(db, files)
             })?;
             for (_, path) in unlisted {
-                locks::remove(&path)?;
+                self.remove_file(&path)?;
             }
             locks::remove(&marker)?;
         }

@@ -13,7 +13,7 @@ use crate::loaded::{self, LoadName, LoadedFile};
 use crate::stored::{self, Versions};
 use crate::{
     Catalog, CatalogError, IfExists, Operation, OperationKind, OperationState, Result, Staging,
-    Usage, define, locks,
+    Thinned, Usage, define, locks,
 };
 
 /// Written and synced extents that are to join a table, which is created if it is new.
@@ -32,6 +32,8 @@ pub struct Load<'a> {
     pub name: LoadName<'a>,
     /// The table's other rows go in the same commit.
     pub replaces: bool,
+    /// The rows that it replaces one by one.
+    pub thinned: &'a [Thinned],
     /// Set if the table is a materialized view.
     pub step: Option<ViewStep>,
     pub started: Timestamp,
@@ -46,11 +48,11 @@ pub struct ViewStep {
 }
 
 impl ViewStep {
-    /// False once another process has taken the step, or dropped the view.
+    /// False once another process has taken the step, or dropped or emptied the view.
     pub fn is_next_for(self, table: Option<&Table>) -> bool {
         let view =
             table.filter(|table| table.id == self.view).and_then(|table| table.view.as_ref());
-        view.is_some_and(|view| view.cursor == self.from)
+        view.is_some_and(|view| view.cursor == self.from && view.reset_at <= self.to)
     }
 }
 
@@ -145,6 +147,7 @@ impl Catalog {
             if load.replaces {
                 self.empty_table(db, table, commit)?;
             }
+            self.thin(db, table, load.thinned, false, commit)?;
             for extent in &mut extents {
                 (extent.lineage.first_commit, extent.lineage.last_commit) = (commit, commit);
             }

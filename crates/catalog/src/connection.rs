@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -31,7 +32,10 @@ pub(crate) struct Connections {
     reader: Mutex<Option<Connection>>,
     /// Apart from the reader, so that queries do not wait while a commit syncs.
     writer: Mutex<Option<Connection>>,
+    pub(crate) fault: OnceLock<Box<Fault>>,
 }
+
+type Fault = dyn Fn(&str) -> std::io::Result<()> + Send + Sync;
 
 /// Makes an empty database unless `root` has one. The catalog appears whole or not at all.
 pub(crate) fn create(root: &Path) -> Result<()> {
@@ -82,6 +86,7 @@ impl Connections {
             migrates_copies: false,
             reader: Mutex::new(None),
             writer: Mutex::new(None),
+            fault: OnceLock::new(),
         };
         let (application, found) = connections.read(|connection| {
             let id: i32 = connection.pragma_query_value(None, "application_id", |r| r.get(0))?;
@@ -165,8 +170,25 @@ impl Connections {
             let transaction =
                 connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
             let result = work(&transaction)?;
+            self.step("commit")?;
             transaction.commit()?;
-            Ok(result)
+            self.step("confirm").map(|()| result)
+        })
+    }
+
+    pub(crate) fn step(&self, action: &'static str) -> Result<()> {
+        self.fault
+            .get()
+            .map_or(Ok(()), |fault| fault(action).map_err(CatalogError::io(action, &self.root)))
+    }
+
+    /// Writes the catalog afresh and empties its log, so that neither holds anything deleted.
+    pub(crate) fn compact(&self) -> Result<()> {
+        self.with(&self.writer, |connection| {
+            connection.execute_batch("PRAGMA secure_delete = ON; VACUUM")?;
+            let is_busy: bool =
+                connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
+            if is_busy { Err(CatalogError::StillRead) } else { Ok(()) }
         })
     }
 }

@@ -1,13 +1,13 @@
-//! The transactions that create and drop tables, views, functions and extents.
+//! The transactions that create and drop tables, views and functions.
 
 use std::sync::Arc;
 
 use rusqlite::{Connection, params};
 use windrow_model::{
-    Commit, ExtentId, Notes, Schema, SchemaError, StoredFunction, Table, TableId, Timestamp,
+    CapacityPolicy, Commit, Notes, Schema, SchemaError, StoredFunction, Table, TableId, Timestamp,
 };
 
-use crate::commit::{next_commit, remove_extents};
+use crate::commit::next_commit;
 use crate::stored;
 use crate::{Catalog, CatalogError, Result};
 
@@ -26,6 +26,7 @@ pub struct NewView<'a> {
     pub schema: &'a Schema,
     pub source: &'a Table,
     pub query: &'a str,
+    pub is_copy: bool,
     /// It covers the rows loaded from this time on, or else those of later loads.
     pub since: Option<Timestamp>,
     pub notes: &'a Notes,
@@ -83,8 +84,8 @@ impl Catalog {
                 None => commit.0,
             };
             db.execute(
-                "INSERT INTO views VALUES (?, ?, ?, ?, 0, NULL)",
-                params![table.0, view.source.id.0, view.query, cursor],
+                "INSERT INTO views VALUES (?1, ?2, ?3, ?4, 0, NULL, ?5, ?4, 0)",
+                params![table.0, view.source.id.0, view.query, cursor, view.is_copy],
             )?;
             Ok(())
         })
@@ -148,7 +149,11 @@ impl Catalog {
     ) -> Result<()> {
         let live = "SELECT id FROM extents WHERE table_id = ? AND removed IS NULL";
         let extents = stored::query(db, live, [table.0], |row| stored::extent_id(row, 0))?;
-        self.discard(db, extents, commit)?;
+        self.discard(db, &extents, commit)?;
+        db.execute(
+            "UPDATE extents SET kept_until = NULL WHERE removed IS NOT NULL AND table_id = ?",
+            [table.0],
+        )?;
         db.execute("DELETE FROM loaded_files WHERE table_id = ?", [table.0])?;
         Ok(db
             .execute(
@@ -158,24 +163,11 @@ impl Catalog {
             .map(drop)?)
     }
 
-    /// Ends extents whose rows go nowhere else.
-    fn discard(&self, db: &Connection, extents: Vec<ExtentId>, commit: Commit) -> Result<()> {
-        remove_extents(db, self.root(), extents, commit)?;
-        let sql = "INSERT OR REPLACE INTO removals
-                   SELECT table_id, removed, sum(row_count) FROM extents WHERE removed = ? GROUP BY table_id";
-        Ok(db.execute(sql, [commit.0]).map(drop)?)
-    }
-
-    /// Drops all of `extents`, or none if maintenance has replaced one, since its rows would stay.
-    pub fn drop_extents(&self, extents: &[ExtentId]) -> Result<()> {
+    pub fn set_capacity(&self, policy: CapacityPolicy) -> Result<()> {
         self.0.connections.write(|db| {
-            let mut live = db.prepare("SELECT 1 FROM extents WHERE id = ? AND removed IS NULL")?;
-            for id in extents {
-                live.exists([id.0.as_bytes()])?
-                    .then_some(())
-                    .ok_or(CatalogError::ExtentGone(*id))?;
-            }
-            self.discard(db, extents.to_vec(), next_commit(db)?)
+            Ok(db
+                .execute("UPDATE head SET capacity = ?", [policy.to_json().to_string()])
+                .map(drop)?)
         })
     }
 }

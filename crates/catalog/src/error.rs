@@ -30,6 +30,10 @@ pub enum CatalogError {
     HasView { table: String, view: String },
     #[error("extent {0} has been merged or dropped; list the extents again")]
     ExtentGone(ExtentId),
+    #[error(
+        "a query that has run for over a minute still reads the removed extents; run this again once it has ended"
+    )]
+    StillRead,
     #[error(transparent)]
     Schema(#[from] SchemaError),
     #[error(transparent)]

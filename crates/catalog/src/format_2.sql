@@ -22,7 +22,11 @@ CREATE TABLE views (
     -- Its extents account for the source's loads up to this commit.
     cursor INTEGER NOT NULL,
     compacted_rows INTEGER NOT NULL,
-    last_run INTEGER
+    last_run INTEGER,
+    is_copy INTEGER NOT NULL,
+    -- A deletion in the source empties it, and takes the cursor back to the first.
+    first_cursor INTEGER NOT NULL,
+    reset_at INTEGER NOT NULL
 ) STRICT;
 CREATE INDEX loads_by_commit ON loads (table_id, commit_number);
 
@@ -33,6 +37,14 @@ CREATE TABLE removals (
     row_count INTEGER NOT NULL,
     PRIMARY KEY (table_id, commit_number)
 ) STRICT;
+
+-- A removed extent can be restored until this time, and its file stays meanwhile.
+ALTER TABLE extents ADD COLUMN kept_until INTEGER;
+-- The first and last sort key: see `StoredKeys` in stored.rs.
+ALTER TABLE extents ADD COLUMN key_range BLOB;
+
+-- The capacity policy's JSON, or null for the default.
+ALTER TABLE head ADD COLUMN capacity TEXT;
 
 -- Null for operations that ran under version 1.
 ALTER TABLE operations ADD COLUMN cpu INTEGER;

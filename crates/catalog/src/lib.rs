@@ -13,6 +13,7 @@ mod error;
 mod loaded;
 mod locks;
 mod operations;
+mod remove;
 mod snapshot;
 mod staging;
 mod stored;
@@ -28,6 +29,7 @@ pub use error::CatalogError;
 pub use loaded::{LoadName, LoadedFile};
 pub use operations::{Operation, OperationKind, OperationState, Usage};
 use parking_lot::Mutex;
+pub use remove::Thinned;
 pub use snapshot::{LoadRecord, Snapshot};
 pub use staging::{NewExtent, Staging};
 
@@ -61,6 +63,19 @@ impl Catalog {
     pub fn create(root: &Path) -> Result<Self> {
         connection::create(root)?;
         Self::open(root)
+    }
+
+    /// For tests. From now on `fault` is told each step of storage, and an error from it is that step's.
+    #[doc(hidden)]
+    pub fn inject_faults(
+        &self,
+        fault: impl Fn(&str) -> std::io::Result<()> + Send + Sync + 'static,
+    ) {
+        let _ = self.0.connections.fault.set(Box::new(fault));
+    }
+
+    fn remove_file(&self, path: &Path) -> Result<()> {
+        self.0.connections.step("remove").and_then(|()| locks::remove(path))
     }
 
     /// The absolute path of the database folder.

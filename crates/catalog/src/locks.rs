@@ -35,6 +35,15 @@ pub(crate) fn lock_creation(root: &Path) -> Result<File> {
     lock_exclusively(&root.join(CREATION_LOCK))
 }
 
+/// Whoever waits for it holds a second lock, which keeps those who share it from taking turns for ever.
+pub(crate) fn lock_rewriting(root: &Path, is_exclusive: bool) -> Result<File> {
+    let (_turn, path) =
+        (lock_exclusively(&root.join("rewrite-turn.lock"))?, root.join("rewrite.lock"));
+    let lock =
+        |file: File| if is_exclusive { file.lock() } else { file.lock_shared() }.map(|()| file);
+    open_or_create(&path).and_then(lock).map_err(CatalogError::io("lock", &path))
+}
+
 pub(crate) fn lock_exclusively(path: &Path) -> Result<File> {
     let file = open_or_create(path).and_then(|file| file.lock().map(|()| file));
     file.map_err(CatalogError::io("lock", path))

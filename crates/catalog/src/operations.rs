@@ -20,18 +20,23 @@ pub enum OperationKind {
     Merge,
     /// Bringing a materialized view up to date.
     Materialize,
+    /// Dropping extents that are past their retention.
+    Expire,
+    Delete,
     /// A command that was asked to run as `async`, and so has to leave a record.
     Command,
 }
 
 impl OperationKind {
-    const ALL: [Self; 6] = [
+    const ALL: [Self; 8] = [
         Self::Ingest,
         Self::Partition,
         Self::Rebuild,
         Self::Merge,
         Self::Materialize,
         Self::Command,
+        Self::Expire,
+        Self::Delete,
     ];
 
     /// Kusto's name for the command type.
@@ -42,6 +47,8 @@ impl OperationKind {
             Self::Rebuild => "ExtentsRebuild",
             Self::Merge => "ExtentsMerge",
             Self::Materialize => "MaterializedViewRefresh",
+            Self::Expire => "ExtentsDrop",
+            Self::Delete => "TableRecordsDelete",
             Self::Command => "AdminCommand",
         }
     }
@@ -109,6 +116,27 @@ impl Usage {
 }
 
 impl Operation {
+    /// With no rows and no extents.
+    pub fn completed(
+        kind: OperationKind,
+        table: &str,
+        started: Timestamp,
+        finished: Timestamp,
+    ) -> Self {
+        let state = OperationState::Completed;
+        Self {
+            table: table.to_owned(),
+            kind,
+            state,
+            started,
+            finished,
+            rows: 0,
+            extents_in: 0,
+            extents_out: 0,
+            usage: None,
+        }
+    }
+
     pub(crate) fn record(&self, db: &Connection) -> Result<Uuid> {
         let sql = "INSERT INTO operations VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
         let id = db.prepare_cached(sql)?.insert(params![

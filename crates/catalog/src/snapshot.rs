@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use rusqlite::Connection;
 use windrow_model::text::suggest;
 use windrow_model::{
-    Commit, ExtentMeta, KeyDefinition, OriginId, StoredFunction, Table, TableId, Timespan,
-    Timestamp, Totals,
+    CapacityPolicy, Commit, ExtentMeta, KeyDefinition, OriginId, StoredFunction, Table, TableId,
+    Timespan, Timestamp, Totals,
 };
 
 use crate::stored::{self, Versions, count};
@@ -71,6 +71,8 @@ pub struct Snapshot {
     catalog: Catalog,
     state: Arc<State>,
     pin: Option<File>,
+    /// The table whose recoverable extents count too.
+    recovering: Option<TableId>,
 }
 
 impl Catalog {
@@ -83,7 +85,7 @@ impl Catalog {
                 let pin =
                     locks::pin(self.root(), state.head.generation, connections.is_read_only())?;
                 if connections.read(Head::read)? == state.head {
-                    return Ok(Snapshot { catalog: self.clone(), state, pin });
+                    return Ok(Snapshot { catalog: self.clone(), state, pin, recovering: None });
                 }
             }
             state = Some(Arc::new(connections.read(State::read)?));
@@ -95,6 +97,33 @@ impl Catalog {
 impl Snapshot {
     pub fn commit(&self) -> Commit {
         self.state.head.commit
+    }
+
+    /// Another hold on the same commit.
+    pub fn try_clone(&self) -> Result<Self> {
+        let pin = self
+            .pin
+            .as_ref()
+            .map(File::try_clone)
+            .transpose()
+            .map_err(CatalogError::io("lock", self.root()))?;
+        Ok(Self {
+            catalog: self.catalog.clone(),
+            state: self.state.clone(),
+            pin,
+            recovering: self.recovering,
+        })
+    }
+
+    /// Makes the expired extents of `table` visible. Only [`Catalog::exclude_rewriting`] protects them.
+    pub fn include_recoverable(&mut self, table: &Table) {
+        self.recovering = Some(table.id);
+    }
+
+    pub fn capacity(&self) -> Result<CapacityPolicy> {
+        let json: Option<String> =
+            self.read(|db| Ok(db.query_row("SELECT capacity FROM head", [], |row| row.get(0))?))?;
+        Ok(CapacityPolicy::default().merged(json.as_deref().unwrap_or("{}"))?)
     }
 
     /// The folder that extent paths are relative to.
@@ -174,14 +203,21 @@ impl Snapshot {
     }
 
     fn select(&self, selection: Selection) -> Result<Vec<Arc<ExtentMeta>>> {
-        if let Some(known) = self.state.selections.lock().get(&selection) {
-            return Ok(known.clone());
-        }
         let (table, definition, partition) = selection;
         let test = if partition.is_some() { "hash_partition = ?4" } else { "?4 IS NULL" };
-        let condition = format!("{VISIBLE} AND definition_id IS ?3 AND {test}");
-        let params = (table.0, self.commit().0, definition, partition);
-        let extents = self.read(|db| self.state.versions.read_extents(db, &condition, params))?;
+        let read = |visible: &str| {
+            let (condition, params) = (
+                format!("{visible} AND definition_id IS ?3 AND {test}"),
+                (table.0, self.commit().0, definition, partition),
+            );
+            self.read(|db| self.state.versions.read_extents(db, &condition, params))
+        };
+        if self.recovering == Some(table) {
+            return read(&format!("({VISIBLE} OR table_id = ?1 AND kept_until IS NOT NULL)"));
+        } else if let Some(known) = self.state.selections.lock().get(&selection) {
+            return Ok(known.clone());
+        }
+        let extents = read(VISIBLE)?;
         self.state.selections.lock().insert(selection, extents.clone());
         Ok(extents)
     }

@@ -33,8 +33,8 @@ impl StagingId {
 /// commit removes them.
 pub struct Staging {
     id: StagingId,
-    root: PathBuf,
-    /// Relative to `root`.
+    catalog: Catalog,
+    /// Relative to the database folder.
     folder: String,
     issued: AtomicU32,
     marker: PathBuf,
@@ -78,7 +78,7 @@ impl Catalog {
                 let issued = AtomicU32::new(0);
                 return Ok(Staging {
                     id,
-                    root,
+                    catalog: self.clone(),
                     folder,
                     issued,
                     marker,
@@ -114,6 +114,11 @@ impl Staging {
         OriginId((millisecond << 20 | random) as i64)
     }
 
+    /// To be called at each step of writing a file. It fails only under [`Catalog::inject_faults`].
+    pub fn step(&self, action: &'static str) -> Result<()> {
+        self.catalog.0.connections.step(action)
+    }
+
     /// What the process has used since the write began.
     pub(crate) fn usage(&self) -> Usage {
         let now = Usage::of_process();
@@ -123,7 +128,7 @@ impl Staging {
     fn extent(&self, number: u32) -> NewExtent {
         let id = self.id.extent(number);
         let relative_path = format!("{}/{id}.parquet", self.folder);
-        NewExtent { id, path: self.root.join(&relative_path), relative_path }
+        NewExtent { id, path: self.catalog.root().join(&relative_path), relative_path }
     }
 
     /// Makes the names of the new files durable, runs `commit`, and settles their fate by whether
@@ -133,8 +138,9 @@ impl Staging {
         commit: impl FnOnce() -> Result<T>,
         kept: impl FnOnce(&T) -> bool,
     ) -> Result<T> {
-        sync_folder(&self.root.join(&self.folder))?;
-        sync_folder(&self.root.join(EXTENTS_FOLDER))?;
+        self.step("sync")?;
+        sync_folder(&self.catalog.root().join(&self.folder))?;
+        sync_folder(&self.catalog.root().join(EXTENTS_FOLDER))?;
         self.fate = Fate::Unknown;
         let outcome = commit()?;
         self.fate = if kept(&outcome) { Fate::Committed } else { Fate::Discarded };
@@ -148,7 +154,7 @@ impl Drop for Staging {
             Fate::Committed => true,
             Fate::Unknown => false,
             Fate::Discarded => (0..*self.issued.get_mut())
-                .all(|number| locks::remove(&self.extent(number).path).is_ok()),
+                .all(|number| self.catalog.remove_file(&self.extent(number).path).is_ok()),
         };
         // A marker that stays is unlocked from here on, and the next cleanup finishes the job.
         if settled {

@@ -44,6 +44,35 @@ enum StoredBounds {
     Text(String, String),
 }
 
+/// The `key_range` blob, stored like [`Details`].
+type StoredKeys = [Vec<StoredKey>; 2];
+
+#[derive(Serialize, Deserialize)]
+enum StoredKey {
+    Null,
+    Exact(i128),
+    Text(String),
+}
+
+impl StoredKey {
+    /// No sort column is of reals.
+    fn of(value: &Option<Value>) -> Self {
+        match value {
+            Some(Value::Exact(number)) => Self::Exact(*number),
+            Some(Value::Text(text)) => Self::Text(text.clone()),
+            _ => Self::Null,
+        }
+    }
+
+    fn value(self) -> Option<Value> {
+        match self {
+            Self::Null => None,
+            Self::Exact(number) => Some(Value::Exact(number)),
+            Self::Text(text) => Some(Value::Text(text)),
+        }
+    }
+}
+
 impl From<&ColumnStats> for StoredStats {
     fn from(stats: &ColumnStats) -> Self {
         let ColumnStats { nulls, bounds, has_nan, has_nanos, original_size } = stats.clone();
@@ -102,7 +131,7 @@ fn to_json(value: &impl Serialize) -> Result<String> {
 /// The tables, in name order, or only the one called `name`.
 pub(crate) fn read_tables(connection: &Connection, name: Option<&str>) -> Result<Vec<Table>> {
     let sql = "SELECT t.id, t.name, json, t.time_column, t.folder, t.docstring,
-                      source.name, query, cursor, compacted_rows, last_run
+                      source.name, query, cursor, compacted_rows, last_run, is_copy, reset_at
                FROM tables t JOIN schemas s ON s.id = t.schema_id
                LEFT JOIN views ON table_id = t.id LEFT JOIN tables source ON source.id = source_id
                WHERE NOT t.is_dropped AND (?1 IS NULL OR t.name = ?1) ORDER BY t.name";
@@ -118,6 +147,8 @@ pub(crate) fn read_tables(connection: &Connection, name: Option<&str>) -> Result
                 cursor: Commit(row.get(8)?),
                 compacted_rows: count(row, 9)?,
                 last_run,
+                is_copy: row.get(11)?,
+                reset_at: Commit(row.get(12)?),
             });
         }
         let sql = "SELECT kind, json FROM policies WHERE table_id = ?";
@@ -177,7 +208,7 @@ impl Versions {
         let sql = format!(
             "SELECT id, path, row_count, size, min_created, max_created, min_loaded, max_loaded,
                     first_commit, last_commit, schema_id, definition_id, hash_partition,
-                    range_start, details
+                    range_start, details, key_range
              FROM extents WHERE {condition} ORDER BY rowid"
         );
         query(connection, &sql, params, |row| self.extent(row).map(Arc::new))
@@ -191,6 +222,9 @@ impl Versions {
         if details.columns.len() != schema.columns.len() {
             return Err(CatalogError::damaged("an extent's statistics do not match its schema"));
         }
+        let keys = row.get_ref(15)?.as_blob_or_null().map_err(CatalogError::damaged)?;
+        let keys: Option<StoredKeys> =
+            keys.map(postcard::from_bytes).transpose().map_err(CatalogError::damaged)?;
         let partition = match row.get::<_, Option<i64>>(11)? {
             Some(id) => {
                 let definition = self.definitions.get(&id).ok_or_else(missing)?.1.clone();
@@ -218,6 +252,8 @@ impl Versions {
             partition,
             sort_columns: details.sort_columns,
             runs: details.runs,
+            key_range: keys
+                .map(|ends| ends.map(|end| end.into_iter().map(StoredKey::value).collect())),
             checksums: Checksums {
                 block_size: details.block_size,
                 blocks: details.checksums.into_iter().map(u64::from_le_bytes).collect(),
@@ -257,7 +293,7 @@ pub(crate) fn insert_extents(
     extents: &[ExtentMeta],
 ) -> Result<()> {
     let mut insert = connection.prepare_cached(
-        "INSERT INTO extents VALUES (?, ?, ?, NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO extents VALUES (?, ?, ?, NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?)",
     )?;
     let definition_of =
         |extent: &ExtentMeta| extent.partition.as_ref().map(|p| p.definition.clone());
@@ -282,6 +318,10 @@ pub(crate) fn insert_extents(
                 Some(RangeValue::Start(start)) => Some(start.micros()),
                 _ => None,
             };
+            let keys: Option<StoredKeys> = extent
+                .key_range
+                .as_ref()
+                .map(|ends| ends.each_ref().map(|end| end.iter().map(StoredKey::of).collect()));
             insert.execute(params![
                 extent.id.0.as_bytes(),
                 table.0,
@@ -300,6 +340,10 @@ pub(crate) fn insert_extents(
                 extent.partition.as_ref().and_then(|partition| partition.value.hash),
                 range_start,
                 postcard::to_stdvec(&details).map_err(CatalogError::damaged)?,
+                keys.as_ref()
+                    .map(postcard::to_stdvec)
+                    .transpose()
+                    .map_err(CatalogError::damaged)?,
             ])?;
         }
     }

@@ -1,6 +1,8 @@
 //! A temporary folder that is removed when the command ends, also by Ctrl-C.
 
+use std::os::unix::process::CommandExt;
 use std::path::Path;
+use std::process::Command;
 
 use anyhow::{Context, Result};
 use tempfile::TempDir;
@@ -13,8 +15,8 @@ pub fn folder(parent: Option<&Path>) -> Result<TempDir> {
         folder.with_context(|| format!("cannot make a scratch folder in {}", parent.display()))?;
     let litter = folder.path().to_owned();
     ctrlc::set_handler(move || {
-        // The work goes on meanwhile, and may add a file while the folder is being emptied.
-        let _ = (0..100).find(|_| std::fs::remove_dir_all(&litter).is_err() && !litter.exists());
+        // The work would make the folder again while it is being removed. Replacing the process ends it.
+        let _ = Command::new("sh").args(["-c", r#"rm -rf -- "$0"; exit 130"#]).arg(&litter).exec();
         std::process::exit(130);
     })?;
     Ok(folder)

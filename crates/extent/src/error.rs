@@ -17,6 +17,8 @@ pub enum ExtentError {
     Unconvertible { path: PathBuf, column: String, problem: String },
     #[error("extent {path} is damaged ({problem}); restore it from a copy of the database")]
     Damaged { path: PathBuf, problem: String },
+    #[error(transparent)]
+    Catalog(#[from] windrow_catalog::CatalogError),
     #[error("cannot encode an extent: {0}")]
     Encode(#[from] ParquetError),
     #[error("cannot arrange rows: {0}")]

@@ -10,6 +10,7 @@ mod layout;
 mod read;
 mod resources;
 mod stats;
+mod thin;
 mod vectorized;
 mod verify;
 mod write;
@@ -18,6 +19,7 @@ pub use error::ExtentError;
 pub use layout::{Cut, Rewrite, count_partitions, pass_share, rebuild_memory};
 pub use read::{Batches, ExtentFile, Page, ParquetSource, Source, TextForm, conform, guard};
 pub use resources::{Progress, Resources, Silent, map_limited};
+pub use thin::{Marked, thin};
 pub use verify::verify;
 pub use write::{CREATED_BY, Destination, join};
 

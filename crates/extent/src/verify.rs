@@ -59,15 +59,30 @@ pub fn verify(root: &Path, extent: &Arc<ExtentMeta>) -> Result<()> {
         RowConverter::new(keys.iter().map(|key| SortField::new(key.kind.arrow())).collect())?;
     for run in (0..extent.runs.len()).filter(|_| !keys.is_empty()) {
         let mut readers = keys.iter().map(|key| read(run, key)).collect::<Result<Vec<_>>>()?;
-        let mut previous: Option<OwnedRow> = None;
+        let (mut previous, mut ends): (Option<OwnedRow>, [Vec<ArrayRef>; 2]) = Default::default();
         while let Some(arrays) =
             readers.iter_mut().map(Iterator::next).collect::<Option<Result<Vec<_>>>>()
         {
-            let rows = converter.convert_columns(&arrays?)?;
+            let arrays = arrays?;
+            let rows = converter.convert_columns(&arrays)?;
+            if previous.is_none() {
+                ends[0] = arrays.iter().map(|array| array.slice(0, 1)).collect();
+            }
+            ends[1] = arrays.iter().map(|array| array.slice(array.len() - 1, 1)).collect();
             if !previous.iter().map(OwnedRow::row).chain(&rows).is_sorted() {
                 return Err(damaged(format!("run {run} is not sorted")));
             }
             previous = rows.iter().next_back().map(|row| row.owned());
+        }
+        for (said, found) in extent.key_range.iter().flatten().zip(&ends) {
+            for ((said, found), key) in said.iter().zip(found).zip(&keys) {
+                let bounds = stats_of(found, &key.kind)?.bounds;
+                if !said.as_ref().map_or(bounds.is_none(), |said| {
+                    bounds.is_some_and(|(min, max)| min <= *said && *said <= max)
+                }) {
+                    return Err(damaged("its first or last key is not the catalog's".to_owned()));
+                }
+            }
         }
     }
     Ok(())

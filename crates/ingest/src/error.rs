@@ -35,6 +35,14 @@ pub enum IngestError {
     NoPolicy,
     #[error("--rejects {0} is among the files to load; name a file outside them")]
     RejectsAmongInputs(PathBuf),
+    #[error(
+        "--upsert-on: several rows of this load have the key {0}; keep one of them, or name more columns"
+    )]
+    RepeatedKey(String),
+    #[error(
+        "--upsert-on: the keys of this load take over half of --memory; load it in parts, or raise --memory"
+    )]
+    UpsertTooLarge,
     #[error(transparent)]
     Policy(#[from] PolicyError),
     #[error(transparent)]

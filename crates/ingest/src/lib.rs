@@ -21,6 +21,7 @@ mod spill;
 mod staged;
 mod text;
 mod typed;
+mod upsert;
 mod watch;
 
 use std::path::PathBuf;
@@ -36,8 +37,10 @@ pub use options::{DecimalMark, EpochUnit, Format, Header, IngestOptions, ReadOpt
 pub use prepare::Prepared;
 use rayon::prelude::*;
 pub use watch::Watcher;
-use windrow_catalog::{Catalog, CatalogError, Load, LoadName, LoadOutcome, LoadedFile, Staging};
-use windrow_extent::{Cut, Destination, Resources, Rewrite};
+use windrow_catalog::{
+    Catalog, CatalogError, Load, LoadName, LoadOutcome, LoadedFile, Staging, Thinned,
+};
+use windrow_extent::{Cut, Destination, Resources, Rewrite, thin};
 use windrow_model::{ExtentMeta, Forecast, Lineage, Policy, Table, TimeRange, Timestamp, Totals};
 
 type Result<T> = std::result::Result<T, IngestError>;
@@ -54,6 +57,8 @@ pub struct IngestReport {
     pub is_retry: bool,
     /// How many rows went to the rejects file.
     pub rejected: u64,
+    /// How many stored rows an upsert replaced.
+    pub replaced: u64,
     /// What the user may not expect of how the files were read.
     pub notes: Vec<String>,
 }
@@ -159,6 +164,8 @@ impl Loader<'_> {
         drop(snapshot);
 
         let extents = self.write(&prepared, &staging, started)?;
+        let thinned = self.replace_rows(&prepared.table, &extents, &staging)?;
+        report.replaced = thinned.iter().map(|thinned| thinned.deleted).sum();
         fingerprints.iter().try_for_each(|file| file.check_unchanged())?;
         report.rejected =
             options.rejects.as_ref().map_or(Ok(0), |path| prepared.write_rejects(path))?;
@@ -176,6 +183,7 @@ impl Loader<'_> {
             files_known_at,
             name,
             replaces: options.replace,
+            thinned: &thinned,
             step: options.view_step,
             started,
         };
@@ -183,6 +191,32 @@ impl Loader<'_> {
             LoadOutcome::Committed(_) => Some(report),
             LoadOutcome::Raced => None,
         })
+    }
+
+    /// Writes the extents that an upsert changes, without the rows that those in `new` replace.
+    fn replace_rows(
+        &self,
+        incoming: &Table,
+        new: &[ExtentMeta],
+        staging: &Staging,
+    ) -> Result<Vec<Thinned>> {
+        if self.options.upsert_on.is_empty() {
+            return Ok(Vec::new());
+        }
+        let snapshot = self.catalog.snapshot()?;
+        let stored =
+            snapshot.table(self.table).ok().map(|table| &**table).filter(|_| !self.options.replace);
+        let marked = upsert::replaced(
+            &snapshot,
+            stored,
+            incoming,
+            new,
+            &self.options.upsert_on,
+            self.resources.memory,
+        )?;
+        Ok(Destination::write(staging, |destination| {
+            thin(snapshot.root(), stored.unwrap_or(incoming), &marked, destination, self.resources)
+        })?)
     }
 
     /// What `table` does not have of `files`. Of a text file that has grown, that is the new rows.

@@ -29,6 +29,8 @@ pub struct IngestOptions {
     pub creation_time: Option<Timestamp>,
     /// Append rows that cannot be kept to this file, and load the others.
     pub rejects: Option<PathBuf>,
+    /// Stored rows go if they equal a new row in all of these columns, in the same commit.
+    pub upsert_on: Vec<String>,
     /// The table's other rows go, in the same commit.
     pub replace: bool,
     /// For maintenance, which alone loads into materialized views.

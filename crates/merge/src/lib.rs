@@ -7,7 +7,7 @@ mod plan;
 
 use std::cmp::Reverse;
 
-pub use plan::{MergeKind, MergePlan, plan_merges};
+pub use plan::{MergeKind, MergePlan, plan_background_merges, plan_merges};
 use windrow_catalog::{
     Catalog, CatalogError, Operation, OperationKind, Rewritten, Snapshot, Staging,
 };
@@ -20,7 +20,7 @@ use windrow_model::{Lineage, Table, Timestamp, Totals};
 type Result<T> = std::result::Result<T, MergeError>;
 
 /// Plans share a commit, which saves syncs. This many keeps what a crash undoes small.
-const PLANS_PER_COMMIT: usize = 128;
+pub const PLANS_PER_COMMIT: usize = 128;
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -52,15 +52,27 @@ pub fn merge(
                 resources.progress.start(&format!("Merging {}", table.name), steps);
             }
             for batch in plans.chunks(PLANS_PER_COMMIT) {
-                let staging = catalog.stage(&table.name)?;
-                let rewritten = execute(&snapshot, table, batch, &staging, resources, clock)?;
-                done.extend(catalog.swap(staging, table, &rewritten)?.into_operations());
+                done.extend(run_plans(catalog, &snapshot, table, batch, resources, clock)?);
             }
         }
         if done.len() == before {
             return Ok(done);
         }
     }
+}
+
+/// Carries out `plans` in one commit.
+pub fn run_plans(
+    catalog: &Catalog,
+    snapshot: &Snapshot,
+    table: &Table,
+    plans: &[MergePlan],
+    resources: Resources,
+    clock: &(dyn Fn() -> Timestamp + Sync),
+) -> Result<Vec<Operation>> {
+    let staging = catalog.stage(&table.name)?;
+    let rewritten = execute(snapshot, table, plans, &staging, resources, clock)?;
+    Ok(catalog.swap(staging, table, &rewritten)?.into_operations())
 }
 
 /// Writes and syncs the extent of each plan, as many at once as `resources` allow.
@@ -72,7 +84,7 @@ pub fn execute(
     resources: Resources,
     clock: &(dyn Fn() -> Timestamp + Sync),
 ) -> Result<Vec<Rewritten>> {
-    let rebuilds = plans.iter().filter(|plan| plan.kind == MergeKind::Rebuild);
+    let rebuilds = plans.iter().filter(|plan| plan.kind != MergeKind::Join);
     let needed =
         rebuilds.map(|plan| plan.sources.iter().map(|e| rebuild_memory(e)).sum::<u64>()).max();
     let at_once = (resources.memory / needed.unwrap_or(1).max(1))
@@ -87,8 +99,11 @@ pub fn execute(
                 resources.progress.advance(Rewrite::steps(&table.schema, joined.rows));
                 (OperationKind::Merge, vec![joined])
             }
-            MergeKind::Rebuild => {
-                let cut = Cut::Whole(sources[0].partition.clone());
+            MergeKind::Rebuild | MergeKind::Split => {
+                let cut = match sources[0].partition.clone() {
+                    Some(partition) if *kind == MergeKind::Split => Cut::Sorted(partition),
+                    partition => Cut::Whole(partition),
+                };
                 let rewrite = Rewrite {
                     table,
                     cut,

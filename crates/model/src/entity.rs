@@ -21,7 +21,7 @@ pub struct StoredFunction {
 
 /// Makes a table a materialized view. Its extents then hold partial results of `query`, one or more
 /// for each group, which a query combines with those of the source's newer rows.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct View {
     pub source: String,
     pub query: String,
@@ -30,4 +30,8 @@ pub struct View {
     /// The number of rows when each group last had only one.
     pub compacted_rows: u64,
     pub last_run: Option<Timestamp>,
+    /// It does not summarize, and has a row for each of the source's that its query keeps.
+    pub is_copy: bool,
+    /// The last commit that emptied it, because rows of its source were deleted.
+    pub reset_at: Commit,
 }

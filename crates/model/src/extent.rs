@@ -28,6 +28,16 @@ pub struct OriginId(pub i64);
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Commit(pub i64);
 
+impl Commit {
+    /// A cursor is a commit's number, and an empty one stands before all.
+    pub fn of_cursor(cursor: &str, newest: Self) -> Result<Self, String> {
+        let commit = if cursor.is_empty() { Some(0) } else { cursor.parse().ok() };
+        commit.filter(|commit| (0..=newest.0).contains(commit)).map(Self).ok_or_else(|| {
+            format!("{cursor:.40?} is not a cursor of this database, whose newest is {}; an empty one starts from the first load", newest.0)
+        })
+    }
+}
+
 /// A bound, or a constant to compare bounds with. Values of different variants do not compare.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Value {
@@ -146,6 +156,9 @@ impl Lineage {
     }
 }
 
+/// The values of the sort columns in the first row and in the last. They compare as the rows are sorted.
+pub type KeyRange = [Vec<Option<Value>>; 2];
+
 /// One immutable Parquet file of a table.
 #[derive(Debug, Clone, PartialEq)]
 pub struct ExtentMeta {
@@ -166,6 +179,8 @@ pub struct ExtentMeta {
     pub sort_columns: Vec<String>,
     /// The number of rows in each sorted run, in file order. A run is one row group.
     pub runs: Vec<u64>,
+    /// Known for a homogeneous extent of one run, unless a value is long.
+    pub key_range: Option<KeyRange>,
     pub checksums: Checksums,
 }
 

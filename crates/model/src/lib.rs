@@ -17,7 +17,8 @@ mod widen;
 
 pub use entity::{Notes, StoredFunction, View};
 pub use extent::{
-    Checksums, ColumnStats, Commit, ExtentId, ExtentMeta, Lineage, OriginId, Totals, Value,
+    Checksums, ColumnStats, Commit, ExtentId, ExtentMeta, KeyRange, Lineage, OriginId, Totals,
+    Value,
 };
 pub use forecast::Forecast;
 pub use group::group_by_age;
@@ -26,8 +27,9 @@ pub use partition::{
 };
 pub use placement::place;
 pub use policy::{
-    AssignmentMode, HashPolicy, Lookback, MergePolicy, PartitioningPolicy, Policy, PolicyError,
-    PolicyKind, RangePolicy, RowOrderPolicy, ShardingPolicy,
+    AssignmentMode, CachingPolicy, CapacityPolicy, HashPolicy, IndexPolicy, Lookback, MergePolicy,
+    PartitioningPolicy, Policy, PolicyError, PolicyKind, RangePolicy, RetentionPolicy,
+    RowOrderPolicy, ShardingPolicy,
 };
 pub use schema::{Column, ColumnType, ORIGIN_COLUMN, Schema, SchemaError, TimeNeeds, TimeUnit};
 pub use table::{Table, TableId};

@@ -26,6 +26,9 @@ pub enum KeyType {
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct HashKey {
     pub column: String,
+    /// The further columns of a hierarchical key. They order rows, and do not pick the partition.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub levels: Vec<String>,
     #[serde(rename = "type")]
     pub key_type: KeyType,
     pub function: HashFunction,
@@ -34,6 +37,10 @@ pub struct HashKey {
 }
 
 impl HashKey {
+    pub fn columns(&self) -> impl Iterator<Item = &String> {
+        [&self.column].into_iter().chain(&self.levels)
+    }
+
     #[inline]
     pub fn of_text(&self, utf8: &[u8]) -> u32 {
         let hash = match self.function {
@@ -99,10 +106,13 @@ pub struct KeyDefinition {
 impl KeyDefinition {
     /// The columns that a homogeneous extent is sorted by: the key, then the time.
     pub fn sort_columns(&self, time_column: Option<&str>) -> Vec<String> {
-        let hash = self.hash.as_ref().map(|key| key.column.as_str());
+        let hash = self.hash.iter().flat_map(HashKey::columns).map(String::as_str);
         let range = self.range.as_ref().map(|key| key.column.as_str());
-        let mut columns: Vec<String> =
-            hash.or(range).into_iter().chain(time_column.or(range)).map(str::to_owned).collect();
+        let mut columns: Vec<String> = hash
+            .chain(range.filter(|_| self.hash.is_none()))
+            .chain(time_column.or(range))
+            .map(str::to_owned)
+            .collect();
         columns.dedup();
         columns
     }
@@ -110,7 +120,9 @@ impl KeyDefinition {
 
 impl fmt::Display for KeyDefinition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let hash = self.hash.iter().map(|key| format!("hash({}, {})", key.column, key.count));
+        let hash = self.hash.iter().map(|key| {
+            format!("hash({}, {})", Vec::from_iter(key.columns().cloned()).join("/"), key.count)
+        });
         let range = self.range.iter().map(|key| format!("range({}, {})", key.column, key.span()));
         f.write_str(&hash.chain(range).collect::<Vec<_>>().join(" and "))
     }
@@ -149,7 +161,14 @@ mod tests {
 
     fn key(count: u32, seed: u64) -> HashKey {
         let function = HashFunction::XxHash64;
-        HashKey { column: "k".into(), key_type: KeyType::Text, function, count, seed }
+        HashKey {
+            column: "k".into(),
+            levels: Vec::new(),
+            key_type: KeyType::Text,
+            function,
+            count,
+            seed,
+        }
     }
 
     #[test]

@@ -58,7 +58,14 @@ mod tests {
     /// The nodes of four consecutive extents in each of 128 hash partitions.
     fn nodes_of(mode: AssignmentMode, write: u128, nodes: usize) -> Vec<usize> {
         let (column, function) = (format!("key{write}"), HashFunction::XxHash64);
-        let key = HashKey { column, key_type: KeyType::Text, function, count: 128, seed: 1 };
+        let key = HashKey {
+            column,
+            levels: Vec::new(),
+            key_type: KeyType::Text,
+            function,
+            count: 128,
+            seed: 1,
+        };
         let definition = Arc::new(KeyDefinition { hash: Some(key), range: None });
         let place = |number: u32| {
             let value = PartitionValue { hash: Some(number / 4), range: None };

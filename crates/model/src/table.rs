@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use crate::{
-    ExtentMeta, KeyDefinition, MergePolicy, Notes, PartitioningPolicy, Policy, PolicyError,
-    PolicyKind, RowOrderPolicy, Schema, ShardingPolicy, View,
+    CachingPolicy, ExtentMeta, HashKey, IndexPolicy, KeyDefinition, MergePolicy, Notes,
+    PartitioningPolicy, Policy, PolicyError, PolicyKind, RetentionPolicy, RowOrderPolicy, Schema,
+    ShardingPolicy, Timestamp, View,
 };
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -22,6 +23,9 @@ pub struct Table {
     pub merge: MergePolicy,
     pub sharding: ShardingPolicy,
     pub row_order: Option<RowOrderPolicy>,
+    pub retention: Option<RetentionPolicy>,
+    pub caching: Option<CachingPolicy>,
+    pub index: IndexPolicy,
     pub notes: Notes,
     pub view: Option<View>,
 }
@@ -49,6 +53,12 @@ impl Table {
             }
             Policy::Merge(policy) => self.merge = policy,
             Policy::Sharding(policy) => self.sharding = policy,
+            Policy::Retention(_) if self.view.as_ref().is_some_and(|view| !view.is_copy) => {
+                return Err(PolicyError::RetentionOfSummary);
+            }
+            Policy::Retention(policy) => self.retention = Some(policy),
+            Policy::Caching(policy) => self.caching = Some(policy),
+            Policy::Index(policy) => self.index = policy.check(&self.schema).map(|()| policy)?,
             Policy::RowOrder(policy) => {
                 self.row_order = Some(policy.check(&self.schema).map(|()| policy)?)
             }
@@ -56,13 +66,16 @@ impl Table {
         Ok(())
     }
 
-    /// The policy in force. The partitioning and row order policies have no default.
+    /// The policy in force. Only the merge, sharding and index policies have a default.
     pub fn policy(&self, kind: PolicyKind) -> Option<Policy> {
         match kind {
             PolicyKind::Partitioning => self.partitioning().cloned().map(Policy::Partitioning),
             PolicyKind::Merge => Some(Policy::Merge(self.merge.clone())),
             PolicyKind::Sharding => Some(Policy::Sharding(self.sharding.clone())),
             PolicyKind::RowOrder => self.row_order.clone().map(Policy::RowOrder),
+            PolicyKind::Retention => self.retention.map(Policy::Retention),
+            PolicyKind::Caching => self.caching.clone().map(Policy::Caching),
+            PolicyKind::Index => Some(Policy::Index(self.index.clone())),
         }
     }
 
@@ -92,16 +105,27 @@ impl Table {
         })
     }
 
+    /// Whether even the newest rows of `extent` are past the retention period. If the partitioner is going
+    /// to give it creation times, it waits for those.
+    pub fn has_expired(&self, extent: &ExtentMeta, now: Timestamp) -> bool {
+        self.retention.is_some_and(|policy| policy.has_expired(extent.lineage.created.max, now))
+            && !(self.overrides_creation_time() && self.awaits_partitioner(extent))
+    }
+
+    pub fn is_hot(&self, extent: &ExtentMeta, now: Timestamp) -> bool {
+        self.caching.as_ref().is_none_or(|policy| policy.is_hot(extent.lineage.created, now))
+    }
+
     /// The columns by which a new extent under `definition`, or under none, is sorted.
     pub fn sort_columns(&self, definition: Option<&KeyDefinition>) -> Vec<String> {
         let usual = match definition {
             Some(definition) => definition.sort_columns(self.time_column.as_deref()),
             None => self.time_column.iter().cloned().collect(),
         };
-        let key = definition.and_then(|definition| Some(&definition.hash.as_ref()?.column));
+        let key = definition.and_then(|definition| definition.hash.as_ref());
         let asked = self.row_order.iter().flat_map(|policy| &policy.keys).map(|(name, _)| name);
         let mut columns = Vec::new();
-        for name in key.into_iter().chain(asked).chain(&usual) {
+        for name in key.into_iter().flat_map(HashKey::columns).chain(asked).chain(&usual) {
             columns.extend((!columns.contains(name)).then(|| name.clone()));
         }
         columns

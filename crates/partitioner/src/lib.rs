@@ -60,7 +60,8 @@ pub fn partition(
     }
 }
 
-fn run_operation(
+/// Partitions `sources`, which [`plan_operations`] chose, and commits the result.
+pub fn run_operation(
     catalog: &Catalog,
     snapshot: &Snapshot,
     table: &Table,

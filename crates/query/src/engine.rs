@@ -13,10 +13,10 @@ use datafusion::prelude::SessionConfig;
 use tokio::runtime::Runtime;
 use windrow_catalog::Snapshot;
 use windrow_kql::{Block, Render};
-use windrow_model::{Schema, Table, Timestamp};
+use windrow_model::{Commit, Schema, Table, Timestamp};
 
 use crate::explain::{self, Analysis, Explanation};
-use crate::lower::{Lowered, Lowerer, Runner, ViewPart};
+use crate::lower::{LowerError, Lowered, Lowerer, Runner, ViewPart};
 use crate::memory::QueryMemory;
 use crate::profile::{Cost, Profile, ScanCost, first_grouping};
 use crate::provider::{self, QueryScope, Tables};
@@ -138,19 +138,45 @@ impl Engine {
         now: Timestamp,
     ) -> Result<Rows> {
         let scope = self.scope(Tables::Stored(snapshot), query);
-        self.start(&self.physical_plan(self.lower(scope, query, part, results, now)?)?)
+        self.start(&self.physical_plan(
+            self.lower(scope, query, now, |lowerer| lowerer.lower(part, results))?,
+        )?)
     }
 
     /// Starts reading a `part` of the materialized view `table`, which need not be in the snapshot yet.
     pub fn view(&self, snapshot: Snapshot, table: &Arc<Table>, part: ViewPart) -> Result<Rows> {
-        let text = table.view.as_ref().map_or("", |view| &view.query);
-        let scope = self.scope(Tables::Stored(snapshot), Query::kql(text));
-        let Lowered { plan, columns, .. } =
-            Lowerer::for_views(&scope).view(table, part).map_err(|error| error.in_text(text))?;
-        let plan = self.session(Language::Kql, true).state.optimize(&plan)?;
+        let query = Query::kql(table.view.as_ref().map_or("", |view| &view.query));
+        let scope = self.scope(Tables::Stored(snapshot), query);
+        let view = |_: Lowerer| Lowerer::for_views(&scope).view(table, part);
+        self.start(&self.physical_plan(self.lower(
+            scope.clone(),
+            query,
+            Timestamp::UNIX_EPOCH,
+            view,
+        )?)?)
+    }
+
+    /// Starts finding the stored rows that `part` of `query` gives: each one's extent id, and its place there.
+    pub fn places(
+        &self,
+        snapshot: Snapshot,
+        query: Query,
+        part: &Block,
+        now: Timestamp,
+    ) -> Result<Rows> {
+        let scope = self.scope(Tables::Stored(snapshot), query);
         self.start(
-            &self.physical_plan(Logical { columns: Some(columns), ..Logical::of(plan, scope) })?,
+            &self.physical_plan(self.lower(scope, query, now, |lowerer| lowerer.places(part))?)?,
         )
+    }
+
+    /// Starts reading the rows that were loaded into `table` after `commit`, load by load.
+    pub fn changes(&self, snapshot: Snapshot, table: &Arc<Table>, commit: Commit) -> Result<Rows> {
+        let (query, now) = (Query::kql(""), Timestamp::UNIX_EPOCH);
+        let scope = self.scope(Tables::Stored(snapshot), query);
+        self.start(&self.physical_plan(
+            self.lower(scope, query, now, |lowerer| lowerer.changes(table, commit))?,
+        )?)
     }
 
     /// Tells what `query` would read and why. Its scalar subqueries run, and with `analyze` all of it.
@@ -220,7 +246,10 @@ impl Engine {
 
     fn plan_in(&self, scope: Arc<QueryScope>, query: Query, now: Timestamp) -> Result<Logical> {
         match query.language {
-            Language::Kql => self.lower(scope, query, &windrow_kql::parse(query.text)?, None, now),
+            Language::Kql => {
+                let syntax = windrow_kql::parse(query.text)?;
+                self.lower(scope, query, now, |lowerer| lowerer.lower(&syntax, None))
+            }
             Language::Sql => {
                 let plan =
                     sql::plan(&self.session(Language::Sql, true).state, query.text, &scope, now);
@@ -233,13 +262,12 @@ impl Engine {
         &self,
         scope: Arc<QueryScope>,
         query: Query,
-        syntax: &Block,
-        results: Option<&RecordBatch>,
         now: Timestamp,
+        lower: impl FnOnce(Lowerer) -> std::result::Result<Lowered, LowerError>,
     ) -> Result<Logical> {
         let runner =
             Subqueries { engine: self, scope: &scope, ran: RefCell::default(), held: Cell::new(0) };
-        let lowered = Lowerer::new(&scope, &runner, query, now).lower(syntax, results);
+        let lowered = lower(Lowerer::new(&scope, &runner, query, now));
         let Lowered { plan, columns, render } =
             lowered.map_err(|error| error.in_text(query.text))?;
         let (plan, subqueries) = (runner.optimize(&plan)?, runner.ran.take());
@@ -286,7 +314,7 @@ impl Engine {
             let builder = SessionStateBuilder::new()
                 .with_config(config)
                 .with_runtime_env(self.environment.clone());
-            let builder = with_rules(builder, language);
+            let builder = with_rules(builder, language, is_serial);
             let state = match language {
                 Language::Kql => builder.build(),
                 Language::Sql => sql::with_dialect(builder).build(),

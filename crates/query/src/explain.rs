@@ -183,7 +183,7 @@ fn within_extents(
     };
     let (mut pages, mut read_bytes) = (Totals::default(), 0);
     for extent in &pruned.extents {
-        let file = table.scope.open(extent)?;
+        let file = table.scope.open(&table.table, extent)?;
         let rows_before = pages.rows;
         for (run, &rows) in extent.runs.iter().enumerate() {
             let kept = matching_rows(

@@ -78,6 +78,7 @@ impl ScanProfile {
             let key_type = if kind.is_text() { KeyType::Text } else { KeyType::Integer };
             let key = HashKey {
                 column: name.clone(),
+                levels: Vec::new(),
                 key_type,
                 function: HashFunction::XxHash64,
                 count: 2,

@@ -17,7 +17,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use parking_lot::Mutex;
 use windrow_catalog::{CatalogError, Snapshot};
 use windrow_extent::ExtentFile;
-use windrow_model::{Column, ColumnType, Commit, ExtentMeta, ORIGIN_COLUMN, Table};
+use windrow_model::{Column, ColumnType, ExtentMeta, ORIGIN_COLUMN, Table, Timestamp};
 
 use crate::error::external;
 use crate::prune::{Predicate, Pruned, prune};
@@ -67,13 +67,13 @@ impl QueryScope {
         }
     }
 
-    /// The extents of `table` that have rows loaded after `commit`, with `hidden` columns too.
+    /// The extents of `table` with `hidden` columns too: all, or those that are hot at a time.
     pub(crate) fn extents_of(
         self: &Arc<Self>,
         mut table: Arc<Table>,
         mut hidden: Vec<Column>,
         language: Language,
-        commit: Commit,
+        hot_at: Option<Timestamp>,
     ) -> ExtentTable {
         hidden.extend(self.show_origin.then(|| Column::new(ORIGIN_COLUMN, ColumnType::Long)));
         if !hidden.is_empty() {
@@ -88,19 +88,17 @@ impl QueryScope {
         };
         let schema =
             Arc::new(Schema::new(table.schema.columns.iter().map(field).collect::<Vec<_>>()));
-        ExtentTable {
-            scope: self.clone(),
-            table,
-            schema,
-            language,
-            after: commit,
-            pruned: Arc::default(),
-        }
+        ExtentTable { scope: self.clone(), table, schema, language, hot_at, pruned: Arc::default() }
     }
 
-    pub(crate) fn open(&self, extent: &Arc<ExtentMeta>) -> Result<Arc<ExtentFile>> {
+    /// Only hot extents stay open. That changes no answer, so it may go by the real time.
+    pub(crate) fn open(&self, table: &Table, extent: &Arc<ExtentMeta>) -> Result<Arc<ExtentFile>> {
         let snapshot = self.snapshot().expect("only a snapshot has extents");
-        self.files.open(snapshot.root(), extent).map_err(external)
+        let file = match table.caching.is_none() || table.is_hot(extent, Timestamp::now()) {
+            true => self.files.open(snapshot.root(), extent),
+            false => ExtentFile::open(snapshot.root(), extent).map(Arc::new),
+        };
+        file.map_err(external)
     }
 
     pub(crate) fn count_bytes_read(&self) {
@@ -121,13 +119,18 @@ impl QueryScope {
 /// Hidden columns whose value is the same throughout an extent. Their names cannot be typed.
 pub(crate) const EXTENT_ID: &str = "\u{1}extent_id";
 pub(crate) const EXTENT_TAGS: &str = "\u{1}extent_tags";
+pub(crate) const LAST_COMMIT: &str = "\u{1}last_commit";
+/// A row's place in its extent, from 0.
+pub(crate) const PLACE: &str = "\u{1}place";
 
 /// The hidden columns that say which load and extent a row is from.
-pub(crate) fn row_fact_columns() -> [Column; 3] {
+pub(crate) fn row_fact_columns() -> [Column; 5] {
     let kinds = [
         (ORIGIN_COLUMN, ColumnType::Long),
         (EXTENT_ID, ColumnType::Guid),
         (EXTENT_TAGS, ColumnType::Dynamic),
+        (LAST_COMMIT, ColumnType::Long),
+        (PLACE, ColumnType::Long),
     ];
     kinds.map(|(name, kind)| Column::new(name, kind))
 }
@@ -147,8 +150,7 @@ pub(crate) struct ExtentTable {
     pub(crate) table: Arc<Table>,
     pub(crate) schema: SchemaRef,
     pub(crate) language: Language,
-    /// Extents whose rows were all loaded by this commit are left out.
-    after: Commit,
+    hot_at: Option<Timestamp>,
     /// The engine prunes before it plans, to choose the threads, and the scan then asks again.
     pruned: Arc<Mutex<Option<LastPruned>>>,
 }
@@ -168,7 +170,7 @@ impl ExtentTable {
         let used = filters.iter().filter(|_| self.scope.prune);
         let predicate = Predicate::All(used.map(|filter| self.predicate(filter)).collect());
         let pruned = Arc::new(
-            prune(self.scope.snapshot(), &self.table, predicate, self.after).map_err(external)?,
+            prune(self.scope.snapshot(), &self.table, predicate, self.hot_at).map_err(external)?,
         );
         *last = Some((filters.to_vec(), pruned.clone()));
         Ok(pruned)

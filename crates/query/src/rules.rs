@@ -28,8 +28,17 @@ const KQL_RULES: &[&str] = &[
     "SanityCheckPlan",
 ];
 
-pub(crate) fn with_rules(builder: SessionStateBuilder, language: Language) -> SessionStateBuilder {
-    let is_wanted = |name: &str| language == Language::Sql || KQL_RULES.contains(&name);
+pub(crate) fn with_rules(
+    builder: SessionStateBuilder,
+    language: Language,
+    is_small: bool,
+) -> SessionStateBuilder {
+    // This one spares a join from gathering columns that nothing reads, which repays it only on many rows.
+    let is_wanted = |name: &str| {
+        language == Language::Sql
+            || KQL_RULES.contains(&name)
+            || name == "ProjectionPushdown" && !is_small
+    };
     let (mut logical, mut physical) = (Optimizer::new().rules, PhysicalOptimizer::new().rules);
     logical.retain(|rule| is_wanted(rule.name()));
     physical.retain(|rule| is_wanted(rule.name()));

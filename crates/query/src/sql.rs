@@ -18,7 +18,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 use datafusion::optimizer::OptimizerContext;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{self, VisitMut, VisitorMut};
-use windrow_model::{Commit, Table, Timestamp};
+use windrow_model::{Table, Timestamp};
 
 use crate::functions::extreme;
 use crate::lower::{Lowerer, ViewPart};
@@ -102,12 +102,7 @@ pub(crate) async fn plan(
 /// A materialized view is its KQL plan, so its strings are never null.
 fn provider(scope: &Arc<QueryScope>, table: &Arc<Table>) -> Result<Arc<dyn TableProvider>> {
     let Some(view) = &table.view else {
-        return Ok(Arc::new(scope.extents_of(
-            table.clone(),
-            Vec::new(),
-            Language::Sql,
-            Commit::default(),
-        )));
+        return Ok(Arc::new(scope.extents_of(table.clone(), Vec::new(), Language::Sql, None)));
     };
     let lowered = Lowerer::for_views(scope).view(table, ViewPart::Answer);
     Ok(Arc::new(ViewTable::new(lowered.map_err(|error| error.in_text(&view.query))?.plan, None)))

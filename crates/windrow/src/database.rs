@@ -8,7 +8,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use windrow_catalog::{Catalog, Operation, Snapshot};
 use windrow_extent::{Progress, Resources, Silent};
 use windrow_ingest::{IngestOptions, IngestReport, SourceFiles};
-use windrow_model::{Forecast, Policy, PolicyKind, Timestamp};
+use windrow_model::{Commit, Forecast, Policy, PolicyKind, Timestamp};
 use windrow_query::{Engine, Explanation, Query, Rows};
 
 use crate::{Error, Result, history};
@@ -59,7 +59,11 @@ impl Options {
 
     /// New threads for work other than queries.
     pub fn pool(&self) -> Result<ThreadPool> {
-        Ok(ThreadPoolBuilder::new().num_threads(self.threads()).stack_size(STACK_BYTES).build()?)
+        Ok(self.pool_builder().build()?)
+    }
+
+    pub(crate) fn pool_builder(&self) -> ThreadPoolBuilder {
+        ThreadPoolBuilder::new().num_threads(self.threads()).stack_size(STACK_BYTES)
     }
 
     /// A new engine for queries.
@@ -115,6 +119,13 @@ impl Database {
         files: &SourceFiles,
         options: &IngestOptions,
     ) -> Result<IngestReport> {
+        options.policy.iter().try_for_each(|policy| self.check_ageing(table, policy))?;
+        let _alone = (!options.upsert_on.is_empty())
+            .then(|| self.catalog.exclude_rewriting())
+            .transpose()?;
+        if !options.upsert_on.is_empty() || options.replace && options.view_step.is_none() {
+            self.update_views_of(table, options.replace)?;
+        }
         self.write(|resources| {
             Ok(windrow_ingest::ingest(
                 &self.catalog,
@@ -129,6 +140,9 @@ impl Database {
 
     /// Replaces one of `table`'s policies. No extent is rewritten until maintenance runs.
     pub fn set_policy(&self, table: &str, policy: &Policy) -> Result<()> {
+        if let Policy::Partitioning(policy) = policy {
+            self.check_ageing(table, policy)?;
+        }
         Ok(self.catalog.set_policy(self.snapshot()?.table(table)?, policy)?)
     }
 
@@ -137,7 +151,7 @@ impl Database {
         Ok(self.catalog.clear_policy(self.snapshot()?.table(table)?, kind)?)
     }
 
-    /// The policy in force. Only the partitioning policy can be absent.
+    /// The policy in force. The merge, sharding and index policies have a default.
     pub fn policy(&self, table: &str, kind: PolicyKind) -> Result<Option<Policy>> {
         Ok(self.snapshot()?.table(table)?.policy(kind))
     }
@@ -150,6 +164,7 @@ impl Database {
 
     /// Partitions `table`, or all tables, until no extent is waiting.
     pub fn partition(&self, table: Option<&str>) -> Result<Vec<Operation>> {
+        let _beside_others = self.catalog.share_rewriting()?;
         self.write(|resources| {
             Ok(windrow_partitioner::partition(
                 &self.catalog,
@@ -162,17 +177,20 @@ impl Database {
 
     /// Merges the extents of `table`, or of all tables, until nothing is left to merge.
     pub fn merge(&self, table: Option<&str>) -> Result<Vec<Operation>> {
+        let _beside_others = self.catalog.share_rewriting()?;
         self.write(|resources| {
             Ok(windrow_merge::merge(&self.catalog, table, resources, &*self.options.clock)?)
         })
     }
 
-    /// Partitions and merges `table`, or all tables, and brings their materialized views up to date.
+    /// Partitions, expires and merges `table`, or all tables, and brings their materialized views up to date.
     /// Unless more rows arrive, a second call writes nothing.
     pub fn maintain(&self, table: Option<&str>) -> Result<Vec<Operation>> {
         let mut done = self.materialize(table)?;
-        for name in self.with_views(table)? {
-            done.extend([self.partition(Some(&name))?, self.merge(Some(&name))?].concat());
+        for table in self.with_views(table)? {
+            for work in [Self::partition, Self::expire, Self::merge] {
+                done.extend(work(self, Some(&table.name))?);
+            }
         }
         Ok(done)
     }
@@ -187,6 +205,26 @@ impl Database {
             rows.on_finish(recorder);
         }
         Ok(rows)
+    }
+
+    /// Starts reading the rows loaded into `table` after `cursor`, in the order of their commits, and gives
+    /// the cursor to go on from. An empty cursor stands before the first load.
+    pub fn changes(&self, table: &str, cursor: &str) -> Result<(Rows, String)> {
+        let snapshot = self.snapshot()?;
+        let (table, newest) = (snapshot.table(table)?.clone(), snapshot.commit());
+        Error::unless(
+            table.view.is_none(),
+            "the source of changes",
+            "a table, and not a materialized view",
+        )?;
+        let commit = Commit::of_cursor(cursor, newest).map_err(Error::Cursor)?;
+        Ok((self.engine()?.changes(snapshot, &table, commit)?, newest.0.to_string()))
+    }
+
+    /// See [`Catalog::inject_faults`].
+    #[doc(hidden)]
+    pub fn catalog(&self) -> &Catalog {
+        &self.catalog
     }
 
     /// Tells what `query` would read and why. With `analyze` it also runs and measures the query.
@@ -221,15 +259,19 @@ impl Database {
         pool.install(|| work(Resources { memory, progress: &*self.options.progress }))
     }
 
-    /// Cleans up first, which frees the space of killed writers and of files that a killed reader had
-    /// pinned. What this write replaces goes when its own snapshot is dropped.
+    /// What this write replaces goes when its own snapshot is dropped.
     pub(crate) fn write<T: Send>(
         &self,
         work: impl FnOnce(Resources) -> Result<T> + Send,
     ) -> Result<T> {
+        self.clean_up();
+        self.in_pool(work)
+    }
+
+    /// Frees the space of killed writers, and of files that a killed reader had pinned.
+    pub(crate) fn clean_up(&self) {
         if let Err(error) = self.catalog.clean_up() {
             self.options.progress.note(&format!("Unused files could not be removed: {error}"));
         }
-        self.in_pool(work)
     }
 }

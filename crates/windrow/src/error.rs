@@ -22,6 +22,14 @@ pub enum Error {
     Arrow(#[from] arrow::error::ArrowError),
     #[error("{setting} must be {valid}")]
     Setting { setting: &'static str, valid: &'static str },
+    #[error("{0}")]
+    Cursor(String),
+    #[error(
+        "OverrideCreationTime would age stored rows by `{column}`, past the retention of {period}, and they would be dropped; give EffectiveDateTime: now to spare them, or an earlier time to include them"
+    )]
+    WouldExpire { column: String, period: crate::Timespan },
+    #[error("cannot remove the query history in {0}: {1}")]
+    History(PathBuf, std::io::Error),
     #[error("{0} already has generated files; remove them, or name another folder")]
     SampleExists(PathBuf),
     #[error("cannot start threads: {0}")]

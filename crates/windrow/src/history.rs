@@ -13,6 +13,8 @@ use windrow_query::{Cost, ScanCost};
 
 use crate::{Database, Language, Query, Timestamp};
 
+/// The file in the database folder where a shell may keep what was typed.
+pub const SHELL_HISTORY: &str = "history.shell.txt";
 /// When the file passes this size it replaces the one before it, so there are at most two.
 const FILE_BYTES: u64 = 4 << 20;
 /// A longer query is not recorded.
@@ -30,6 +32,19 @@ pub struct QueryRecord {
 
 fn files(database: &Database) -> [PathBuf; 2] {
     ["history.older.jsonl", "history.jsonl"].map(|name| database.catalog.root().join(name))
+}
+
+/// Removes the recorded queries of all tables and of the shell, in which a value could be spelt any way.
+pub(crate) fn erase(database: &Database) -> crate::Result<()> {
+    let root = database.catalog.root();
+    let remove = |path: PathBuf| {
+        fs::remove_file(&path).or_else(|error| if path.exists() { Err(error) } else { Ok(()) })
+    };
+    files(database)
+        .into_iter()
+        .chain([root.join(SHELL_HISTORY)])
+        .try_for_each(remove)
+        .map_err(|error| crate::Error::History(root.to_owned(), error))
 }
 
 /// What to do with the cost of `query`, if it is to be recorded.

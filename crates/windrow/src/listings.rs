@@ -6,13 +6,18 @@ use arrow::array::RecordBatch;
 use windrow_catalog::Snapshot;
 use windrow_model::{ExtentMeta, RangeValue, Table, Totals};
 
-use crate::{Database, Listing, Result};
+use crate::service::PATIENCE;
+use crate::{Database, Listing, OperationKind, OperationState, Result, Timespan, Timestamp};
+
+const RATE_PERIOD: Timespan = Timespan(Timespan::hours(1).0 / 12);
 
 pub(crate) struct TableStatus {
     pub(crate) table: Arc<Table>,
     all: Totals,
     partitioned: Totals,
     waiting: Totals,
+    /// When the rows that have waited longest were loaded.
+    oldest: Option<Timestamp>,
 }
 
 impl TableStatus {
@@ -25,8 +30,13 @@ impl TableStatus {
                 .map(|extent| extent.totals())
                 .sum()
         };
+        let oldest = extents
+            .iter()
+            .filter(|extent| table.awaits_partitioner(extent))
+            .map(|extent| extent.lineage.loaded.min)
+            .min();
         let (partitioned, waiting) = (sum(Table::is_partitioned), sum(Table::awaits_partitioner));
-        Ok(Self { table: table.clone(), all: Totals::of(&extents), partitioned, waiting })
+        Ok(Self { table: table.clone(), all: Totals::of(&extents), partitioned, waiting, oldest })
     }
 }
 
@@ -59,16 +69,42 @@ impl Database {
             .finish()
     }
 
-    /// A row for each table: how much of it is partitioned under its policy, and how much waits.
+    /// A row for each table: how much of it is partitioned under its policy, how much waits,
+    /// and how fast rows have been loaded and partitioned lately.
     pub fn status(&self) -> Result<RecordBatch> {
         let snapshot = self.snapshot()?;
         let tables = snapshot.tables().iter().map(|table| TableStatus::of(&snapshot, table));
+        let (now, mut recent) = (self.now(), self.catalog.operations(u32::MAX)?);
+        recent.retain(|(_, done)| {
+            now - done.finished <= RATE_PERIOD && done.state == OperationState::Completed
+        });
+        // The log may not reach back over the whole period.
+        let period = recent
+            .iter()
+            .map(|(_, done)| now - done.started)
+            .max()
+            .map_or(1.0, |span| span.0 as f64 / 1e9)
+            .max(1.0);
+        let rate = |status: &TableStatus, kind| {
+            let done = recent
+                .iter()
+                .filter(|(_, done)| done.kind == kind && done.table == status.table.name);
+            done.map(|(_, done)| done.rows).sum::<u64>() as f64 / period
+        };
         Listing::of(&tables.collect::<Result<Vec<_>>>()?)
             .text("TableName", |status| Some(status.table.name.clone()))
             .long("ExtentCount", |status| Some(status.all.extents))
             .partitioned_rows()
             .long("BacklogExtents", |status| Some(status.waiting.extents))
             .long("BacklogRows", |status| Some(status.waiting.rows))
+            .long("LoadedPerSecond", |status| Some(rate(status, OperationKind::Ingest) as u64))
+            .long("PartitionedPerSecond", |status| {
+                Some(rate(status, OperationKind::Partition) as u64)
+            })
+            .flag("KeepingUp", |status| {
+                status.oldest.is_none_or(|oldest| (now - oldest).0 <= 2 * PATIENCE.0)
+                    || rate(status, OperationKind::Partition) > rate(status, OperationKind::Ingest)
+            })
             .finish()
     }
 

@@ -8,13 +8,10 @@ use arrow::datatypes::Schema as ArrowSchema;
 use arrow::error::ArrowError;
 use windrow_catalog::ViewStep;
 use windrow_kql::{ExprKind, Operator};
-use windrow_model::{Column, View};
+use windrow_model::{Column, Table, View};
 use windrow_query::ViewPart;
 
-use crate::{
-    Database, IngestOptions, Operation, OperationKind, OperationState, Result, Rows, Schema,
-    SourceFiles,
-};
+use crate::{Database, IngestOptions, Operation, OperationKind, Result, Rows, Schema, SourceFiles};
 
 impl Database {
     /// Adds the newer rows of their sources to the view called `name`, to the views of the table called
@@ -22,13 +19,22 @@ impl Database {
     pub fn materialize(&self, name: Option<&str>) -> Result<Vec<Operation>> {
         let mut done = Vec::new();
         for view in self.with_views(name)? {
-            done.extend(self.materialize_view(&view)?);
+            done.extend(self.materialize_view(&view.name)?);
         }
         Ok(done)
     }
 
-    /// The names of the table called `name` and its views, or of all tables and views.
-    pub(crate) fn with_views(&self, name: Option<&str>) -> Result<Vec<String>> {
+    /// For before rows are taken from `table`, so that what its views keep does not depend on how far
+    /// maintenance had come.
+    pub(crate) fn update_views_of(&self, table: &str, with_copies: bool) -> Result<()> {
+        let tables = self.snapshot()?.tables().to_vec();
+        let is_wanted = |view: &View| view.source == table && (with_copies || !view.is_copy);
+        let mut views = tables.iter().filter(|table| table.view.as_ref().is_some_and(is_wanted));
+        views.try_for_each(|view| self.materialize_view(&view.name).map(drop))
+    }
+
+    /// The table called `name` and its views, or all tables and views.
+    pub(crate) fn with_views(&self, name: Option<&str>) -> Result<Vec<Arc<Table>>> {
         let snapshot = self.snapshot()?;
         snapshot.select_tables(name)?;
         let is_wanted = |own: &str| name.is_none_or(|name| name == own);
@@ -36,10 +42,10 @@ impl Database {
             is_wanted(&table.name)
                 || table.view.as_ref().is_some_and(|view| is_wanted(&view.source))
         });
-        Ok(tables.map(|table| table.name.clone()).collect())
+        Ok(tables.cloned().collect())
     }
 
-    fn materialize_view(&self, name: &str) -> Result<Option<Operation>> {
+    pub(crate) fn materialize_view(&self, name: &str) -> Result<Option<Operation>> {
         let (snapshot, started) = (self.snapshot()?, self.now());
         let Ok(table) = snapshot.table(name).cloned() else { return Ok(None) };
         let Some(view) = &table.view else { return Ok(None) };
@@ -47,7 +53,7 @@ impl Database {
             return Ok(None);
         }
         // Combining only when the rows have doubled keeps the work for each new row constant.
-        let replace = summarizes(view) && snapshot.totals(&table)?.rows >= 2 * view.compacted_rows;
+        let replace = !view.is_copy && snapshot.totals(&table)?.rows >= 2 * view.compacted_rows;
         let view_step = Some(ViewStep { view: table.id, from: view.cursor, to: snapshot.commit() });
         let rows = self.engine()?.view(
             snapshot,
@@ -63,21 +69,15 @@ impl Database {
         let columns = columns_of(&rows)?;
         let report = self.ingest(name, &as_input(rows, &columns), &options)?;
         Ok((!report.is_retry).then(|| Operation {
-            table: name.to_owned(),
-            kind: OperationKind::Materialize,
-            state: OperationState::Completed,
-            started,
-            finished: self.now(),
             rows: report.written.rows,
-            extents_in: 0,
             extents_out: report.written.extents,
-            usage: None,
+            ..Operation::completed(OperationKind::Materialize, name, started, self.now())
         }))
     }
 }
 
-fn summarizes(view: &View) -> bool {
-    windrow_kql::parse(&view.query).is_ok_and(|query| {
+pub(crate) fn summarizes(query: &str) -> bool {
+    windrow_kql::parse(query).is_ok_and(|query| {
         matches!(&query.result.kind, ExprKind::Pipe(_, steps) if matches!(steps.last(), Some((_, Operator::Summarize { .. }))))
     })
 }

@@ -75,6 +75,11 @@ impl Candidate<'_> {
         self.distinct() >= LEAST_DISTINCT
     }
 
+    /// Whether it looks like an id with no dominant value, whatever the queries use.
+    pub(super) fn is_spread(&self) -> bool {
+        self.has_many_values() && self.largest().1 < DOMINANT_SHARE && self.doubt().is_none()
+    }
+
     pub(super) fn is_good(&self) -> bool {
         self.faults().is_empty()
     }

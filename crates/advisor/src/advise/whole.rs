@@ -18,7 +18,11 @@ pub(super) fn best_policy(candidates: &[Candidate]) -> Option<PartitioningPolicy
     let good =
         |is_time: bool| candidates.iter().find(|key| key.is_good() && key.is_time() == is_time);
     let (range, ranges) = good(true).and_then(range_policy).unzip();
-    let hash = good(false).map(|key| {
+    let giant = candidates.iter().find_map(|key| Some((key, second_level(key, candidates)?)));
+    // A giant is no fault in a key that the queries use, once a second level divides it.
+    let giant =
+        giant.filter(|(key, _)| key.use_share() > good(false).map_or(0.0, Candidate::use_share));
+    let hash = giant.map(|(key, _)| key).or(good(false)).map(|key| {
         let affordable = (key.rows / ranges.unwrap_or(1) / ROWS_PER_EXTENT)
             .min(key.distinct() / KEYS_PER_PARTITION);
         // More than Kusto's 128 pays only once each partition would fill a whole extent.
@@ -27,9 +31,26 @@ pub(super) fn best_policy(candidates: &[Candidate]) -> Option<PartitioningPolicy
         let mostly_grouped = key.usage.is_some_and(|usage| usage.grouped > usage.pruned);
         let mode =
             if mostly_grouped { AssignmentMode::ByPartition } else { AssignmentMode::Uniform };
-        HashPolicy::new(key.name(), 1 << affordable.min(wanted).max(2).ilog2(), mode)
+        let levels = giant.iter().map(|(_, level)| level.name().to_owned()).collect();
+        HashPolicy {
+            levels,
+            ..HashPolicy::new(key.name(), 1 << affordable.min(wanted).max(2).ilog2(), mode)
+        }
     });
     (hash.is_some() || range.is_some()).then(|| PartitioningPolicy::new(hash, range))
+}
+
+/// If `key` has one giant value, the best column to divide that by.
+fn second_level<'a>(key: &Candidate, candidates: &'a [Candidate<'a>]) -> Option<&'a Candidate<'a>> {
+    let share = key.largest().1;
+    let has_giant = !key.is_time()
+        && key.has_many_values()
+        && share >= DOMINANT_SHARE
+        && key.blank_share() < share;
+    let divides = |other: &&Candidate| {
+        !other.is_time() && other.is_spread() && other.distinct() > key.distinct()
+    };
+    candidates.iter().find(divides).filter(|_| has_giant)
 }
 
 /// The shortest usual range that fills extents, and about how many ranges that makes.
@@ -111,6 +132,9 @@ pub(super) fn notes(
                 percent(share),
                 key.skew()
             ));
+            notes.extend(second_level(key, candidates).map(|level| {
+                format!("A MultiHash key splits it into extents that prune too: --key {name} --subkey {}.", level.name())
+            }));
         }
         if let Some(coarser) = key.coarser.filter(|_| key.is_good()) {
             notes.push(format!(
@@ -123,7 +147,9 @@ pub(super) fn notes(
 
 fn describe(policy: &PartitioningPolicy) -> String {
     let hash = policy.hash.iter().map(|key| {
-        format!("a Hash key on {} (MaxPartitionCount {}, {:?})", key.column, key.count, key.mode)
+        let kind = if key.levels.is_empty() { "Hash" } else { "MultiHash" };
+        let columns = [std::slice::from_ref(&key.column), &key.levels].concat().join(" and ");
+        format!("a {kind} key on {columns} (MaxPartitionCount {}, {:?})", key.count, key.mode)
     });
     let range = policy.range.iter().map(|key| {
         format!(

@@ -90,6 +90,7 @@ fn each_kind_of_column_gets_its_verdict_from_files_and_from_a_table() {
         for note in [
             "do not partition: with 60,000 rows",
             "Giant key: \"whale\"",
+            "--key Tenant --subkey CustomerId",
             "Key on the coarser CustomerId",
         ] {
             assert_notes(&advice.findings, note);

@@ -35,6 +35,9 @@ pub struct Ingest {
     /// Load files even if the table already has the same path and content
     #[arg(long)]
     pub again: bool,
+    /// Replace the stored rows that equal a new row in these columns
+    #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
+    pub upsert_on: Vec<String>,
     /// Tag the new extents, such as drop-by:2026-01 or ingest-by:batch-7
     #[arg(long = "tag", value_name = "TAG")]
     pub tags: Vec<String>,

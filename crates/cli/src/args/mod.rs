@@ -83,7 +83,7 @@ Examples:
   windrow ingest events --watch inbox/
   windrow ingest events data/ --key TenantId --partitions 128 --partition")]
     Ingest(Box<Ingest>),
-    /// Set, show or clear a table's partitioning, merge, sharding or row order policy
+    /// Set, show or clear one of a table's policies
     #[command(
         subcommand,
         after_help = "\
@@ -98,9 +98,33 @@ Examples:
     /// Combine the extents of each partition, until nothing is left to merge
     #[command(after_help = "Example:\n  windrow merge events")]
     Merge(Tables),
-    /// Update views, partition, merge and remove unused files, until all is settled
-    #[command(after_help = "Example:\n  windrow maintain")]
-    Maintain(Tables),
+    /// Update views, partition, expire, merge and remove unused files, until all is settled
+    #[command(
+        after_help = "Examples:\n  windrow maintain\n  windrow maintain --watch --memory 2GiB"
+    )]
+    Maintain {
+        #[command(flatten)]
+        tables: Tables,
+        /// Keep going beside loads and queries, until a signal
+        #[arg(long)]
+        watch: bool,
+    },
+    /// Bring back the expired extents that the retention policy would now keep
+    #[command(after_help = "Example:\n  windrow restore events")]
+    Restore { table: String },
+    /// Print the rows loaded since a cursor, in the order of their commits
+    #[command(
+        after_help = "Example:\n  windrow changes events --cursor-file events.cursor --output jsonl"
+    )]
+    Changes {
+        table: String,
+        /// The cursor that the last call gave [default: that in --cursor-file, or else all rows]
+        #[arg(long, value_name = "CURSOR")]
+        after: Option<String>,
+        /// Keep the cursor in this file, which is written once all rows are out
+        #[arg(long, value_name = "FILE")]
+        cursor_file: Option<PathBuf>,
+    },
     /// List the tables and their schemas
     #[command(after_help = "Example:\n  windrow tables --output json")]
     Tables,
@@ -233,6 +257,9 @@ pub struct Keys {
     /// The hash key: a string, guid or integer column
     #[arg(long, value_name = "COLUMN")]
     pub key: Option<String>,
+    /// The second level of a hierarchical key, and if repeated the third
+    #[arg(long, value_name = "COLUMN", requires = "key")]
+    pub subkey: Vec<String>,
     /// MaxPartitionCount, from 2 to 2048 [default: 128]
     #[arg(long, value_name = "N", requires = "key")]
     pub partitions: Option<u64>,
@@ -250,7 +277,7 @@ pub struct Keys {
 #[derive(Args)]
 pub struct Target {
     pub table: String,
-    /// Which policy: partitioning, merge, sharding or roworder
+    /// Which policy: partitioning, merge, sharding, roworder, retention, caching or index
     #[arg(long, default_value_t = PolicyKind::Partitioning)]
     pub kind: PolicyKind,
 }

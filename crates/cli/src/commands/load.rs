@@ -1,6 +1,5 @@
 //! `generate` and `ingest`.
 
-use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -42,6 +41,7 @@ pub(super) fn ingest(context: &Context, args: Ingest) -> Result<()> {
         time_column: args.time_column,
         load_id: args.load_id,
         again: args.again,
+        upsert_on: args.upsert_on.iter().map(|name| name.trim().to_owned()).collect(),
         round_to_microseconds: args.round_to_microseconds,
         tags: args.tags.into_iter().collect(),
         if_not_exists: args.if_not_exists,
@@ -67,8 +67,7 @@ pub(super) fn ingest(context: &Context, args: Ingest) -> Result<()> {
 
 /// Runs until a signal, and then ends after the load in hand.
 fn watch(context: &Context, mut watch: Watch, table: &str, options: &IngestOptions) -> Result<()> {
-    let (stop, stopped) = mpsc::channel();
-    ctrlc::set_handler(move || stop.send(()).unwrap_or_default())?;
+    let stopped = super::on_signal()?;
     loop {
         let started = Instant::now();
         for outcome in watch.poll() {
@@ -98,7 +97,10 @@ fn print_load(
     report: IngestReport,
     started: Instant,
 ) -> Result<()> {
-    let IngestReport { files, written, skipped, is_retry, rejected, notes, .. } = report;
+    let IngestReport { files, written, skipped, is_retry, rejected, replaced, notes, .. } = report;
+    if !options.upsert_on.is_empty() && files > 0 {
+        context.note(&format!("Replaced {}.", counted(replaced, "stored row")));
+    }
     notes.iter().for_each(|note| context.note(note));
     if let Some(path) = options.rejects.as_ref().filter(|_| rejected > 0) {
         context.note(&format!("Set {} aside in {}.", counted(rejected, "row"), path.display()));
@@ -136,6 +138,7 @@ fn print_load(
         "FilesSkipped": skipped.len(),
         "RowCount": written.rows,
         "RowsRejected": rejected,
+        "RowsReplaced": replaced,
         "ExtentCount": written.extents,
         "ExtentSize": written.bytes,
     });

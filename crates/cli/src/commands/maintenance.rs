@@ -5,7 +5,10 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use serde_json::json;
 use windrow::text::{counted, size};
-use windrow::{Database, Operation, OperationKind, OperationState, PolicyKind, Verification};
+use windrow::{
+    Database, Operation, OperationKind, OperationState, PolicyKind, Restored, Timestamp,
+    Verification,
+};
 
 use super::Context;
 use crate::args::Tables;
@@ -19,37 +22,10 @@ pub(super) fn run(context: &Context, args: &Tables, work: Work) -> Result<()> {
     let (database, started) = (context.open()?, Instant::now());
     let mut done = work(&database, args.table.as_deref())?;
     done.retain(|operation| operation.state == OperationState::Completed);
-    let sum = |operations: &[Operation], figure: fn(&Operation) -> u64| {
-        operations.iter().map(figure).sum::<u64>()
-    };
-
-    let of = |kinds: &[OperationKind]| {
-        Vec::from_iter(done.iter().filter(|op| kinds.contains(&op.kind)).cloned())
-    };
-    let views = of(&[OperationKind::Materialize]);
-    let views = views.iter().map(|view| format!("Updated the view {}. ", view.table));
-    let steps = [
-        ("Partitioned", of(&[OperationKind::Partition])),
-        ("Merged", of(&[OperationKind::Rebuild, OperationKind::Merge])),
-    ]
-    .into_iter()
-    .filter(|(_, done)| !done.is_empty());
-    let sentences = steps.map(|(verb, done)| {
-        let (rows, before) = (
-            counted(sum(&done, |op| op.rows), "row"),
-            counted(sum(&done, |op| op.extents_in), "extent"),
-        );
-        format!(
-            "{verb} {rows} from {before} into {}. ",
-            counted(sum(&done, |op| op.extents_out), "extent")
-        )
-    });
     let sentence = match &args.table {
-        _ if !done.is_empty() => format!(
-            "{}Took {:.2} s.",
-            views.chain(sentences).collect::<String>(),
-            started.elapsed().as_secs_f64()
-        ),
+        _ if !done.is_empty() => {
+            format!("{}Took {:.2} s.", sentences(&done), started.elapsed().as_secs_f64())
+        }
         Some(table) if database.policy(table, PolicyKind::Partitioning)?.is_none() => {
             format!(
                 "Nothing to do. {table} has no partitioning policy; `windrow policy set` gives it one."
@@ -63,6 +39,73 @@ pub(super) fn run(context: &Context, args: &Tables, work: Work) -> Result<()> {
         "ExtentsIn": sum(&done, |op| op.extents_in),
         "ExtentsOut": sum(&done, |op| op.extents_out),
     });
+    context.output().print_outcome(&sentence, row)
+}
+
+fn sum(operations: &[Operation], figure: fn(&Operation) -> u64) -> u64 {
+    operations.iter().map(figure).sum()
+}
+
+/// One for each kind of work, each with a space after it.
+fn sentences(done: &[Operation]) -> String {
+    use OperationKind::{Expire, Materialize, Merge, Partition, Rebuild};
+    let of = |kinds: &[OperationKind]| {
+        Vec::from_iter(done.iter().filter(|op| kinds.contains(&op.kind)).cloned())
+    };
+    let mut text: String = of(&[Materialize])
+        .iter()
+        .map(|view| format!("Updated the view {}. ", view.table))
+        .collect();
+    for (verb, done) in [
+        ("Partitioned", of(&[Partition])),
+        ("Expired", of(&[Expire])),
+        ("Merged", of(&[Rebuild, Merge])),
+    ] {
+        let (rows, before) = (
+            counted(sum(&done, |op| op.rows), "row"),
+            counted(sum(&done, |op| op.extents_in), "extent"),
+        );
+        match sum(&done, |op| op.extents_out) {
+            _ if done.is_empty() => {}
+            0 => text += &format!("{verb} {rows} in {before}. "),
+            after => {
+                text += &format!("{verb} {rows} from {before} into {}. ", counted(after, "extent"))
+            }
+        }
+    }
+    text
+}
+
+/// Logs a line for each table that a turn worked on.
+pub(super) fn watch(context: &Context, args: &Tables) -> Result<()> {
+    let (database, stopped) = (context.open()?, super::on_signal()?);
+    database.maintainer().run(args.table.as_deref(), &stopped, |mut done, setbacks| {
+        done.retain(|operation| operation.state == OperationState::Completed);
+        let now = Timestamp::from_micros(Timestamp::now().micros() / 1_000_000 * 1_000_000);
+        context.bar.clear();
+        for done in done.chunk_by(|a, b| a.table == b.table) {
+            context.note(&format!("{now} {}: {}", done[0].table, sentences(done).trim_end()));
+        }
+        setbacks.iter().for_each(|setback| context.note(&format!("{now} error: {setback}")));
+    })?;
+    Ok(())
+}
+
+pub(super) fn restore(context: &Context, table: &str) -> Result<()> {
+    let Restored { restored, left } = context.open()?.restore(table)?;
+    let mut sentence = format!(
+        "Restored {} in {}.",
+        counted(restored.rows, "row"),
+        counted(restored.extents, "extent")
+    );
+    if left.rows > 0 {
+        sentence += &format!(
+            " {} more can be once the retention period covers them.",
+            counted(left.rows, "row")
+        );
+    }
+    let row =
+        json!({"RowCount": restored.rows, "ExtentCount": restored.extents, "RowsLeft": left.rows});
     context.output().print_outcome(&sentence, row)
 }
 

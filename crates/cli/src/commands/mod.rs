@@ -1,6 +1,7 @@
 //! Each command: a call into the library, and the printing of what it returns.
 
 mod analysis;
+mod changes;
 mod demo;
 mod load;
 mod maintenance;
@@ -11,7 +12,7 @@ mod shell;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 
 use anyhow::{Context as _, Result, ensure};
 use windrow::{Database, Options, Progress};
@@ -65,7 +66,12 @@ pub fn run(Cli { global, command }: Cli) -> Result<()> {
         Command::Policy(command) => policy::run(context, command),
         Command::Partition(args) => maintenance::run(context, &args, Database::partition),
         Command::Merge(args) => maintenance::run(context, &args, Database::merge),
-        Command::Maintain(args) => maintenance::run(context, &args, Database::maintain),
+        Command::Maintain { tables, watch: true } => maintenance::watch(context, &tables),
+        Command::Maintain { tables, .. } => maintenance::run(context, &tables, Database::maintain),
+        Command::Restore { table } => maintenance::restore(context, &table),
+        Command::Changes { table, after, cursor_file } => {
+            changes::changes(context, &table, after, cursor_file.as_deref())
+        }
         Command::Tables => context.output().print_batch(context.open()?.tables()?),
         Command::Status { operations } => maintenance::status(context, operations),
         Command::Extents { table } => {
@@ -87,6 +93,13 @@ pub fn run(Cli { global, command }: Cli) -> Result<()> {
         Command::Report(args) => analysis::report(context, &args),
         Command::Verify => maintenance::verify(context),
     }
+}
+
+/// Gets a message for each signal to stop.
+fn on_signal() -> Result<mpsc::Receiver<()>> {
+    let (stop, stopped) = mpsc::channel();
+    ctrlc::set_handler(move || stop.send(()).unwrap_or_default())?;
+    Ok(stopped)
 }
 
 fn save(path: &Path, text: &str) -> Result<()> {

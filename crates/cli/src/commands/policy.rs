@@ -61,7 +61,11 @@ pub(super) fn read(kind: PolicyKind, file: Option<&Path>, keys: &Keys) -> Result
     let hash = keys.key.iter().map(|column| {
         let properties =
             json!({"MaxPartitionCount": keys.partitions, "PartitionAssignmentMode": keys.mode});
-        json!({"ColumnName": column, "Kind": "Hash", "Properties": properties})
+        let names: Vec<_> = [column].into_iter().chain(&keys.subkey).collect();
+        match names.len() {
+            1 => json!({"ColumnName": column, "Kind": "Hash", "Properties": properties}),
+            _ => json!({"ColumnNames": names, "Kind": "MultiHash", "Properties": properties}),
+        }
     });
     let range = keys.range_key.iter().map(|column| {
         json!({"ColumnName": column, "Kind": "UniformRange", "Properties": {"RangeSize": keys.range_size}})

@@ -17,8 +17,6 @@ use super::{Context, query, read_text};
 use crate::args::How;
 use crate::output::complain;
 
-const HISTORY_FILE: &str = "shell-history.txt";
-
 struct Prompt<'a>(&'a Database);
 
 impl Completer for Prompt<'_> {
@@ -115,7 +113,8 @@ pub(super) fn shell(context: &Context, how: &How) -> Result<()> {
         Config::builder().completion_type(CompletionType::List).max_history_size(1000)?.build();
     let mut editor = Editor::<_, FileHistory>::with_config(config)?;
     editor.set_helper(Some(Prompt(&database)));
-    let history = (!context.global.no_history).then(|| context.global.db.join(HISTORY_FILE));
+    let history =
+        (!context.global.no_history).then(|| context.global.db.join(windrow::SHELL_HISTORY));
     // There is no file at first, and there can be none in a read-only database.
     let _ = history.as_ref().map(|path| editor.load_history(path));
     context.note("End a query with ; or an empty line. Tab completes names, and Ctrl-D leaves.");
@@ -126,6 +125,10 @@ pub(super) fn shell(context: &Context, how: &How) -> Result<()> {
                 editor.add_history_entry(text.trim_end())?;
                 let _ = history.as_ref().map(|path| editor.append_history(path));
                 run(&text);
+                // A purge removes the file, and what is in memory must not bring it back.
+                if history.as_ref().is_some_and(|path| !path.exists()) && text.contains("purge") {
+                    editor.clear_history()?;
+                }
             }
             Err(ReadlineError::Interrupted) => {}
             Err(ReadlineError::Eof) => return Ok(()),

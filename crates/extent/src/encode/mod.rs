@@ -5,6 +5,7 @@
 //! `parquet` crate's writer, and a property test shows that the two agree.
 
 mod bits;
+mod bloom;
 mod chunk;
 mod copy;
 pub(crate) mod dictionary;
@@ -35,6 +36,7 @@ pub(crate) struct Target {
     pub(crate) column: Column,
     pub(crate) leaves: Vec<ColumnDescPtr>,
     pub(crate) is_sort_column: bool,
+    pub(crate) has_bloom_filter: bool,
 }
 
 /// The pages of one leaf column in one run, and their footer entry, whose offsets are into `bytes`.
@@ -54,10 +56,14 @@ pub(crate) fn column(target: &Target, column: &DecodedColumn, rows: &[Row]) -> R
         let present = column.present(rows);
         numbers::encode(target, &gather(&present.rows), rows.len(), present.validity.as_ref())
     };
-    match &column.values {
+    let mut encoded = match &column.values {
         Values::Narrow(blocks) => numbers(&|rows| gather_numbers(blocks, rows)),
         Values::Wide(blocks) => numbers(&|rows| gather_numbers(blocks, rows)),
         Values::Text(blocks) => text::encode(target, blocks, &column.present(rows), rows.len()),
         Values::Other(blocks) => library::encode(target, blocks, rows),
+    }?;
+    if target.has_bloom_filter {
+        encoded.chunks[0].close.bloom_filter = Some(bloom::filter(column, rows)?);
     }
+    Ok(encoded)
 }

@@ -8,7 +8,7 @@ use arrow::buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
 use arrow::compute::take;
 use arrow::datatypes::ArrowNativeType;
 use arrow::error::ArrowError;
-use windrow_model::ColumnType;
+use windrow_model::{ColumnType, Value};
 
 use super::text::{TextBlock, TextColumn};
 use crate::Result;
@@ -34,7 +34,7 @@ impl Row {
     }
 
     #[inline]
-    pub(super) fn read<T: Copy>(self, blocks: &[impl Deref<Target = [T]>]) -> T {
+    pub(crate) fn read<T: Copy>(self, blocks: &[impl Deref<Target = [T]>]) -> T {
         blocks[self.block()][self.place()]
     }
 }
@@ -147,6 +147,27 @@ impl DecodedColumn {
             nulls.clear();
         }
         Self { nulls, values }
+    }
+
+    /// One value of a sort column, or `None` if it is too long for the catalog to keep.
+    pub(super) fn short_value(&self, row: Row, kind: &ColumnType) -> Option<Option<Value>> {
+        let exact = |stored: i64| Value::Exact(i128::from(stored) * kind.value_scale());
+        Some(Some(match &self.values {
+            _ if self.present(&[row]).rows.is_empty() => return Some(None),
+            Values::Narrow(blocks) => exact(row.read(blocks).into()),
+            Values::Wide(blocks) => exact(row.read(blocks)),
+            Values::Text(blocks) => {
+                let mut found = Vec::new();
+                blocks.locate(&[row], &mut found);
+                Value::Text(
+                    str::from_utf8(found[0].bytes())
+                        .ok()
+                        .filter(|text| text.len() <= 256)?
+                        .to_owned(),
+                )
+            }
+            Values::Other(_) => return None,
+        }))
     }
 
     pub(crate) fn present<'a>(&self, rows: &'a [Row]) -> Present<'a> {

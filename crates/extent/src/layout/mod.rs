@@ -39,13 +39,17 @@ pub enum Cut {
     Partitions(Arc<KeyDefinition>),
     /// All of them, which the caller knows to be in this partition and to fit in memory.
     Whole(Option<Partition>),
+    /// The same, but split in sort order at the size cap.
+    Sorted(Partition),
 }
 
 impl Cut {
     fn definition(&self) -> Option<&Arc<KeyDefinition>> {
         match self {
             Self::Arrival => None,
-            Self::Partitions(definition) => Some(definition),
+            Self::Partitions(definition) | Self::Sorted(Partition { definition, .. }) => {
+                Some(definition)
+            }
             Self::Whole(partition) => partition.as_ref().map(|partition| &partition.definition),
         }
     }
@@ -77,7 +81,10 @@ impl Rewrite<'_> {
         planned: impl Fn(u64, u64) + Sync,
     ) -> Result<Vec<ExtentMeta>> {
         let sort_columns = self.table.sort_columns(self.cut.definition().map(|key| &**key));
-        let format = FileFormat::new(&self.table.schema, &sort_columns)?;
+        let mut format = FileFormat::new(&self.table.schema, &sort_columns)?;
+        for target in &mut format.targets {
+            target.has_bloom_filter = self.table.index.columns.contains(&target.column.name);
+        }
         let keys = plan::key_columns(&format, &self.cut);
         // A longer pass gives a partition fewer extents. In arrival order a pass is one extent anyway,
         // so several run at once.

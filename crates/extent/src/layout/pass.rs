@@ -216,7 +216,7 @@ impl<'a, S: Iterator<Item = Result<Arc<dyn Source>>>> Passes<'a, S> {
         loop {
             while let Some(segment) = self.waiting.pop_front() {
                 let fits = match self.cut {
-                    Cut::Whole(_) => true,
+                    Cut::Whole(_) | Cut::Sorted(_) => true,
                     Cut::Partitions(_) => pass.has_room(&segment, self.keys),
                     Cut::Arrival => {
                         pass.has_room(&segment, self.keys) && pass.is_one_extent_with(&segment)

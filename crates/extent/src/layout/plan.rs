@@ -8,7 +8,7 @@ use arrow::datatypes::DataType;
 use hashbrown::HashMap;
 use itertools::Itertools;
 use rayon::prelude::*;
-use windrow_model::{Partition, PartitionValue};
+use windrow_model::{KeyRange, Partition, PartitionValue};
 
 use super::Cut;
 use super::assign::{Assigner, Split};
@@ -21,6 +21,7 @@ use crate::write::FileFormat;
 /// One extent to write.
 pub(super) struct Output {
     pub(super) partition: Option<Partition>,
+    pub(super) key_range: Option<KeyRange>,
     pub(super) rows: Vec<Row>,
 }
 
@@ -67,7 +68,15 @@ impl Plan {
 
         let buckets = by_partition(&mut splits);
         let sort_by: Vec<_> = keys[..sorted_by].iter().map(|key| &decoded[key]).collect();
-        let cap = if matches!(cut, Cut::Partitions(_)) { pass.extent_rows() } else { usize::MAX };
+        let cap = match cut {
+            Cut::Partitions(_) => pass.extent_rows(),
+            Cut::Sorted(_) => pass.limits.extent_rows,
+            Cut::Arrival | Cut::Whole(_) => usize::MAX,
+        };
+        let key_of = |row: Row| -> Option<Vec<_>> {
+            let value = |key: &usize| decoded[key].short_value(row, &format.columns[*key].kind);
+            keys[..format.sort_columns.len()].iter().map(value).collect()
+        };
         let outputs = buckets.into_par_iter().flat_map_iter(|(value, pieces)| {
             let mut rows = Vec::with_capacity(pieces.iter().map(|(_, places)| places.len()).sum());
             for (block, places) in pieces {
@@ -81,9 +90,15 @@ impl Plan {
             };
             let partition =
                 cut.definition().map(|key| Partition { definition: key.clone(), value });
-            parts.into_iter().map(move |rows| Output { partition: partition.clone(), rows })
+            parts.into_iter().map(move |rows| {
+                let key_range = partition
+                    .as_ref()
+                    .and_then(|_| Some([key_of(*rows.first()?)?, key_of(*rows.last()?)?]));
+                Output { partition: partition.clone(), key_range, rows }
+            })
         });
-        Ok(Self { splits, outputs: outputs.collect(), decoded })
+        let outputs = outputs.collect();
+        Ok(Self { splits, outputs, decoded })
     }
 }
 
@@ -112,7 +127,9 @@ impl SplitSegment {
                     definition.hash.as_ref().and_then(|key| arrays.get(slot(&key.column)?)),
                     definition.range.as_ref().and_then(|key| arrays.get(slot(&key.column)?)),
                 ),
-                (Cut::Whole(Some(partition)), _) => Split::whole(partition.value, rows),
+                (Cut::Whole(Some(partition)) | Cut::Sorted(partition), _) => {
+                    Split::whole(partition.value, rows)
+                }
                 _ => Split::whole(PartitionValue::default(), rows),
             };
             for ((blocks, column), array) in done.keys.iter_mut().zip(&columns).zip(&arrays) {

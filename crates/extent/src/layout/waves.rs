@@ -118,7 +118,9 @@ impl Mover<'_> {
         let files = files.into_iter().zip(outputs).zip(stats);
         let extents = files.map(|((file, output), mut stats)| {
             stats.truncate(format.schema.columns.len());
-            file.describe(format, stats, rewrite.lineage.clone(), output.partition.clone())
+            let extent =
+                file.describe(format, stats, rewrite.lineage.clone(), output.partition.clone());
+            ExtentMeta { key_range: output.key_range.clone(), ..extent }
         });
         Ok(extents.collect())
     }
@@ -128,7 +130,8 @@ impl Mover<'_> {
     }
 
     fn copied_from(&self, column: usize) -> Option<(&ParquetSource, usize)> {
-        let (source, group) = self.copied?;
+        let (source, group) =
+            self.copied.filter(|_| !self.format.targets[column].has_bloom_filter)?;
         Some((source.copyable(group, &self.format.columns[column])?, group))
     }
 

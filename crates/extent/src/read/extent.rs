@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
+use parquet::bloom_filter::Sbbf;
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaDataOptions, ParquetMetaDataReader};
 use parquet::file::page_index::column_index::ColumnIndexMetaData;
 use windrow_model::{Column, ColumnStats, ColumnType, ExtentMeta, Value};
@@ -18,6 +19,7 @@ pub struct ExtentFile {
     pub(crate) bytes: CheckedFile,
     /// For each run and column, once asked for.
     pages: Vec<OnceLock<Vec<Page>>>,
+    filters: Vec<OnceLock<Option<Box<Sbbf>>>>,
 }
 
 /// One page of one column of a run.
@@ -49,7 +51,41 @@ impl ExtentFile {
             return Err(ExtentError::damaged(&path, "its row groups are not those in the catalog"));
         }
         let pages = vec![OnceLock::new(); meta.runs.len() * meta.columns.len()];
-        Ok(Self { meta: meta.clone(), source: Arc::new(source), bytes, pages })
+        let filters = vec![OnceLock::new(); pages.len()];
+        Ok(Self { meta: meta.clone(), source: Arc::new(source), bytes, pages, filters })
+    }
+
+    /// The most that it holds in memory: its footer and its Bloom filters.
+    pub fn memory_size(&self) -> u64 {
+        let footer = self.source.metadata();
+        let chunks = footer.row_groups().iter().flat_map(|group| group.columns());
+        footer.memory_size() as u64
+            + chunks
+                .filter_map(|chunk| chunk.bloom_filter_length())
+                .map(|bytes| bytes as u64)
+                .sum::<u64>()
+    }
+
+    /// False only if a Bloom filter shows that one run has none of `values` in `column`. A damaged filter
+    /// counts as none.
+    pub fn may_hold(&self, run: usize, column: &str, values: &[Value]) -> bool {
+        let columns = &self.meta.schema.columns;
+        let Some(position) = self.meta.schema.position(column) else { return true };
+        let filter = self.filters[run * columns.len() + position].get_or_init(|| {
+            let chunk =
+                self.source.metadata().row_group(run).column(self.source.leaves(column).next()?);
+            Sbbf::read_from_column_chunk(chunk, &self.bytes).ok()?.map(Box::new)
+        });
+        filter.as_ref().is_none_or(|filter| {
+            values.iter().any(|value| match (value, &columns[position].kind) {
+                (Value::Text(text), ColumnType::String | ColumnType::Guid) => {
+                    filter.check(text.as_bytes())
+                }
+                (Value::Exact(number), ColumnType::Int) => filter.check(&(*number as i32)),
+                (Value::Exact(number), ColumnType::Long) => filter.check(&(*number as i64)),
+                _ => true,
+            })
+        })
     }
 
     /// The pages of `column` in one run. A nested column has pages for each of its leaves, and a

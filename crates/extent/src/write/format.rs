@@ -41,6 +41,7 @@ impl FileFormat {
                 column: column.clone(),
                 leaves: Vec::new(),
                 is_sort_column: sort_columns.contains(&column.name),
+                has_bloom_filter: false,
             })
             .collect();
         for (index, leaf) in parquet.columns().iter().enumerate() {

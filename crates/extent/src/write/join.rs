@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use parquet::bloom_filter::Sbbf;
 use parquet::column::writer::ColumnCloseResult;
 use parquet::file::metadata::ParquetMetaData;
 use parquet::file::page_index::column_index::ColumnIndexMetaData;
@@ -52,7 +53,11 @@ pub fn join(
         let all = all.map_err(|error| ExtentError::damaged(file.source.path(), error))?;
         for group in 0..source.runs.len() {
             let mut run = writer.start_run()?;
-            run.append(chunks_of(&all, file.source.metadata(), group))?;
+            let mut chunks = chunks_of(&all, file.source.metadata(), group);
+            for Chunk { close, .. } in &mut chunks {
+                close.bloom_filter = Sbbf::read_from_column_chunk(&close.metadata, &all)?;
+            }
+            run.append(chunks)?;
             run.spill(0)?;
             run.close()?;
         }

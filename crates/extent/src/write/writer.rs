@@ -42,6 +42,7 @@ fn failed(path: &Path) -> impl FnOnce(ParquetError) -> ExtentError {
 
 impl<'a> ExtentWriter<'a> {
     pub(crate) fn new(destination: &'a Destination, format: &FileFormat) -> Result<Self> {
+        destination.staging.step("create")?;
         let name = destination.staging.new_extent();
         let sink = Sink::new(name.path.clone());
         let parquet = SerializedFileWriter::new(
@@ -66,8 +67,10 @@ impl<'a> ExtentWriter<'a> {
         let Self { name, sink, parquet, destination } = self;
         let footer = parquet.close().map_err(failed(&name.path))?;
         let runs = footer.row_groups().iter().map(|group| group.num_rows() as u64).collect();
+        destination.staging.step("write")?;
         let (file, size, checksums) =
             sink.finish().map_err(ExtentError::io("write", &name.path))?;
+        destination.staging.step("sync")?;
         destination.sync(&name.path, file);
         Ok(Finished { name, size, checksums, runs })
     }
@@ -112,6 +115,7 @@ impl Finished {
             partition,
             sort_columns: format.sort_columns.clone(),
             runs: self.runs,
+            key_range: None,
             checksums: self.checksums,
         }
     }

@@ -104,7 +104,7 @@ mod tests {
 
     #[test]
     fn a_real_is_read_only_if_it_keeps_the_digits() {
-        for text in ["0.1", "-0", "0.30000000000000004", "1.234499999999999886e+00", "1e22", "NaN"]
+        for text in ["0.1", "-0", "0.30000000000000004", "1.234499999999999931e+00", "1e22", "NaN"]
         {
             assert!(real(text).is_some(), "{text}");
         }

@@ -37,6 +37,13 @@ pub enum Command {
         if_exists: bool,
     },
     Clear(Name),
+    /// The rows that the query gives.
+    Delete {
+        table: Name,
+        properties: Properties,
+        rows: Block,
+    },
+    Capacity(PolicyChange),
     Policy {
         table: Name,
         kind: PolicyKind,
@@ -115,12 +122,14 @@ pub enum Show {
     Extents {
         tables: Vec<Name>,
         ids: Vec<Name>,
+        is_hot: bool,
         tags: Vec<TagTest>,
     },
     PartitioningStatistics,
     /// With these ids, or all.
     Operations(Vec<Name>),
     Commands,
+    Capacity,
     Version,
 }
 

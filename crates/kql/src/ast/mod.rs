@@ -49,6 +49,8 @@ pub enum Statement {
     Function(Name, Arc<Function>),
     /// `declare query_parameters`.
     Declare(Vec<Parameter>),
+    /// `set query_datascope`, and whether to `hotcache`.
+    DataScope(bool),
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -132,6 +134,8 @@ pub enum Source {
     /// From, to and step.
     Range(Name, Box<[Expr; 3]>),
     Union(Union),
+    /// `T datascope=`, and whether that is `hotcache`.
+    Scoped(Expr, bool),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

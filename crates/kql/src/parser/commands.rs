@@ -42,7 +42,9 @@ impl Parser<'_> {
             Expr { kind: ExprKind::Name(Request::RESULTS.to_owned()), span: self.since(dot) };
         let is_read_only = matches!(
             command,
-            Command::Show(_) | Command::Policy { change: PolicyChange::Show, .. }
+            Command::Show(_)
+                | Command::Capacity(PolicyChange::Show)
+                | Command::Policy { change: PolicyChange::Show, .. }
         );
         // A mistake in a query after a change would be found only when the change is made.
         let result = if is_read_only { self.operators_after(results)? } else { results };
@@ -85,7 +87,18 @@ impl Parser<'_> {
                 if matches!(self.entity(), Some((Entity::Table | Entity::View, false))) =>
             {
                 let table = self.table()?;
-                return self.policy(table, verb);
+                if verb != "delete" || !self.eat("records") {
+                    return self.policy(table, verb);
+                }
+                let properties = self.properties()?;
+                self.expect("<|")?;
+                Command::Delete { table, properties, rows: self.query()? }
+            }
+            "alter" | "alter-merge" | "show" if self.eat("cluster") => {
+                if !(self.eat("policy") && self.eat("capacity")) {
+                    return Ok(None);
+                }
+                Command::Capacity(self.policy_change(verb, Self::policy_json)?)
             }
             "show" => return self.show(),
             "drop" | "drop-pretend" if self.eat("extents") || self.eat("extent") => {
@@ -199,17 +212,63 @@ impl Parser<'_> {
         let kind = name.text.parse().map_err(|unknown| {
             Problem::new(name.span, format!("Windrow does not support this policy: {unknown}"))
         })?;
-        let mut text = || match kind {
-            PolicyKind::RowOrder => self.row_order(),
-            _ => self.string("the policy's JSON, between ``` marks"),
-        };
-        let change = match verb {
-            "alter" => PolicyChange::Replace(text()?),
-            "alter-merge" => PolicyChange::Merge(text()?),
+        let change = self.policy_change(verb, |parser| match kind {
+            PolicyKind::RowOrder => parser.row_order(),
+            PolicyKind::Retention | PolicyKind::Caching if parser.ahead(1).text == "=" => {
+                parser.ages()
+            }
+            _ => parser.policy_json(),
+        })?;
+        Ok(Some(Command::Policy { table, kind, change }))
+    }
+
+    fn policy_json(&mut self) -> Result<String> {
+        self.string("the policy's JSON, between ``` marks")
+    }
+
+    fn policy_change(
+        &mut self,
+        verb: &str,
+        text: impl FnOnce(&mut Self) -> Result<String>,
+    ) -> Result<PolicyChange> {
+        Ok(match verb {
+            "alter" => PolicyChange::Replace(text(self)?),
+            "alter-merge" => PolicyChange::Merge(text(self)?),
             "delete" => PolicyChange::Delete,
             _ => PolicyChange::Show,
-        };
-        Ok(Some(Command::Policy { table, kind, change }))
+        })
+    }
+
+    /// `softdelete = 7d recoverability = disabled`, or `hot = 7d, hot_window = a .. b`, as JSON.
+    fn ages(&mut self) -> Result<String> {
+        let fields = [
+            ("softdelete", "SoftDeletePeriod"),
+            ("recoverability", "Recoverability"),
+            ("hot", "DataHotSpan"),
+            ("hotdata", "DataHotSpan"),
+            ("hotindex", "IndexHotSpan"),
+            ("hot_window", "HotWindows"),
+        ];
+        let (mut json, mut windows) = (serde_json::json!({}), Vec::new());
+        while self.ahead(1).text == "=" {
+            let field = choose(&self.name("a setting")?, "setting", &fields)?;
+            self.advance();
+            let value = match self.peek().kind {
+                TokenKind::Literal(Literal::Timespan(span)) => (self.advance(), span.to_string()).1,
+                _ => self.setting()?,
+            };
+            if field == "HotWindows" {
+                self.expect("..")?;
+                windows.push(serde_json::json!({"MinValue": value, "MaxValue": self.setting()?}));
+            } else {
+                json[field] = value.into();
+            }
+            self.eat(",");
+        }
+        if !windows.is_empty() {
+            json["HotWindows"] = windows.into();
+        }
+        Ok(json.to_string())
     }
 
     /// `(A asc, B desc)` as the policy's JSON.
@@ -258,6 +317,7 @@ impl Parser<'_> {
             }
             None if self.eat("operations") => Show::Operations(self.ids()?),
             None if self.eat("commands") => Show::Commands,
+            None if self.eat("capacity") => Show::Capacity,
             None if self.eat("version") => Show::Version,
             None => return Ok(None),
         };
@@ -267,8 +327,7 @@ impl Parser<'_> {
 
     fn show_extents(&mut self, tables: Vec<Name>) -> Result<Show> {
         let (ids, mut tags) = (self.ids()?, Vec::new());
-        // With no caching policy, every extent is hot.
-        self.eat("hot");
+        let is_hot = self.eat("hot");
         while self.eat(if tags.is_empty() { "where" } else { "and" }) {
             self.expect("tags")?;
             let word = self.peek().text;
@@ -281,7 +340,7 @@ impl Parser<'_> {
                 negated: word.starts_with('!'),
             });
         }
-        Ok(Show::Extents { tables, ids, tags })
+        Ok(Show::Extents { tables, ids, is_hot, tags })
     }
 
     fn count(&mut self) -> Result<u64> {

@@ -45,7 +45,7 @@ impl Parser<'_> {
                     self.position += 2;
                     statements.push(Statement::Declare(self.parameters()?));
                 }
-                "set" if is_statement => self.set_option()?,
+                "set" if is_statement => statements.extend(self.set_option()?),
                 "declare" | "alias" | "restrict" if is_statement => {
                     return Err(unsupported(
                         word.span,
@@ -58,23 +58,23 @@ impl Parser<'_> {
         }
     }
 
-    fn set_option(&mut self) -> Result<()> {
+    fn set_option(&mut self) -> Result<Option<Statement>> {
         self.advance();
         let option = self.name("the name of an option")?;
         if option.text == "query_datascope" {
             self.expect("=")?;
-            return self.data_scope();
+            return Ok(Some(Statement::DataScope(self.data_scope()?)));
         } else if !is_among(IDLE_OPTIONS, &option.text) {
             return Err(unsupported(option.span, &format!("the option `{}`", option.text)));
         }
-        if self.eat("=") { self.setting().map(drop) } else { Ok(()) }
+        if self.eat("=") { self.setting().map(|_| None) } else { Ok(None) }
     }
 
-    /// With no caching policy all extents are hot, so each scope is all of them.
-    pub(super) fn data_scope(&mut self) -> Result<()> {
+    /// Whether it is of hot extents only.
+    pub(super) fn data_scope(&mut self) -> Result<bool> {
         let first = self.peek().span;
         let scope = crate::Name { text: self.setting()?, span: self.since(first) };
-        choose(&scope, "data scope", &[("all", ()), ("hotcache", ()), ("default", ())])
+        choose(&scope, "data scope", &[("all", false), ("hotcache", true), ("default", false)])
     }
 
     fn definition(&mut self) -> Result<Statement> {

@@ -25,13 +25,14 @@ impl Parser<'_> {
     /// A scalar, or a table and the operators after it.
     pub(super) fn piped(&mut self) -> Result<Expr> {
         let first = self.peek().span;
-        let head = match self.source()? {
+        let mut head = match self.source()? {
             Some(source) => Expr { kind: ExprKind::Source(source.into()), span: self.since(first) },
             None => self.expr()?,
         };
         if self.eat("datascope") {
             self.expect("=")?;
-            self.data_scope()?;
+            let scoped = Source::Scoped(head, self.data_scope()?);
+            head = Expr { kind: ExprKind::Source(scoped.into()), span: self.since(first) };
         }
         self.operators_after(head)
     }

@@ -7,12 +7,17 @@
 //! log3(n) + 1 extents below the size cap. Merging everything at once would instead rewrite the
 //! first row `n` times.
 
+mod split;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use windrow_extent::rebuild_memory;
-use windrow_model::{ExtentMeta, Partition, RangeValue, Table, Timespan, Timestamp, group_by_age};
+use windrow_model::{
+    ExtentMeta, Lookback, Partition, RangeValue, Table, Timespan, Timestamp, group_by_age,
+};
 
+const QUIET: Timespan = Timespan(Timespan::hours(1).0 / 12);
 /// Parquet allows 32,767 row groups, and a query plans each run apart long before that.
 const MOST_RUNS: u64 = 1024;
 /// A rebuild holds each run as one block at least, and can tell 65,536 blocks apart.
@@ -24,9 +29,11 @@ pub enum MergeKind {
     Rebuild,
     /// Copy the row groups as they are, each staying a run.
     Join,
+    /// Sort the rows of a partition that has outgrown one extent, and cut them into disjoint key ranges.
+    Split,
 }
 
-/// Extents that become one.
+/// Extents that are rewritten together.
 #[derive(Debug, Clone)]
 pub struct MergePlan {
     pub kind: MergeKind,
@@ -85,10 +92,34 @@ pub fn plan_merges(
     memory: u64,
     now: Timestamp,
 ) -> Vec<MergePlan> {
-    let lookback = table.merge.lookback.period();
+    plan(table, extents, memory, now, Timespan(i128::MIN))
+}
+
+/// The same, for work beside a stream of loads. Until a group has had none for a while, it takes a
+/// set only if that grows its largest member fivefold, which rewrites each row far less often.
+pub fn plan_background_merges(
+    table: &Table,
+    extents: &[Arc<ExtentMeta>],
+    memory: u64,
+    now: Timestamp,
+) -> Vec<MergePlan> {
+    plan(table, extents, memory, now, QUIET)
+}
+
+fn plan(
+    table: &Table,
+    extents: &[Arc<ExtentMeta>],
+    memory: u64,
+    now: Timestamp,
+    quiet: Timespan,
+) -> Vec<MergePlan> {
+    let is_recent = |extent: &ExtentMeta| match table.merge.lookback {
+        Lookback::HotCache => table.is_hot(extent, now),
+        other => other.period().is_none_or(|period| now - extent.lineage.created.max <= period),
+    };
     let mut by_partition: BTreeMap<&Option<Partition>, Vec<Arc<ExtentMeta>>> = BTreeMap::new();
     for extent in extents.iter().filter(|extent| !table.awaits_partitioner(extent)) {
-        if lookback.is_none_or(|period| now - extent.lineage.created.max <= period) {
+        if is_recent(extent) {
             by_partition.entry(&extent.partition).or_default().push(extent.clone());
         }
     }
@@ -99,8 +130,20 @@ pub fn plan_merges(
             && table.is_partitioned(&peers[0])
             && peers[0].range_value() != Some(RangeValue::Outlier);
         let range = if is_bounded { Timespan(i128::MAX) } else { table.merge.max_range() };
-        for group in group_by_age(&peers, range, |extent| extent.lineage.created) {
-            plan_group(table, group, memory, &mut plans);
+        for mut group in group_by_age(&peers, range, |extent| extent.lineage.created) {
+            let idle = group
+                .iter()
+                .map(|extent| now - extent.lineage.loaded.max)
+                .min()
+                .unwrap_or(Timespan(0));
+            if idle >= quiet {
+                let sets =
+                    split::take_overlaps(table, &mut group, memory, idle > table.merge.max_range());
+                plans.extend(
+                    sets.into_iter().map(|sources| MergePlan { kind: MergeKind::Split, sources }),
+                );
+            }
+            plan_group(table, group, memory, if idle >= quiet { 8 } else { 1 }, &mut plans);
         }
     }
     plans
@@ -111,6 +154,7 @@ fn plan_group(
     table: &Table,
     mut group: Vec<Arc<ExtentMeta>>,
     memory: u64,
+    quarters: u64,
     plans: &mut Vec<MergePlan>,
 ) {
     let (merge, sharding) = (&table.merge, &table.sharding);
@@ -128,7 +172,11 @@ fn plan_group(
         let original: Cap = (ExtentMeta::original_size, mebibytes(sharding.max_original_size_mb));
         add(
             MergeKind::Rebuild,
-            take_tiers(&mut group, &[count, size, rows, original, runs, (rebuild_memory, memory)]),
+            take_tiers(
+                &mut group,
+                &[count, size, rows, original, runs, (rebuild_memory, memory)],
+                quarters,
+            ),
         );
     }
     while merge.allow_merge && group.len() > 1 {
@@ -139,12 +187,20 @@ fn plan_group(
         let rows: Cap = (|extent| extent.rows, or_unlimited(merge.max_rows).min(split_at));
         let original: Cap = (ExtentMeta::original_size, mebibytes(merge.max_original_size_mb));
         let runs: Cap = (|extent| extent.runs.len() as u64, MOST_RUNS);
-        add(MergeKind::Join, take_tiers(&mut alike, &[count, size, rows, original, runs]));
+        add(
+            MergeKind::Join,
+            take_tiers(&mut alike, &[count, size, rows, original, runs], quarters),
+        );
     }
 }
 
-/// Takes out of `extents` the sets that are within `caps` and close enough in size to combine.
-fn take_tiers(extents: &mut Vec<Arc<ExtentMeta>>, caps: &[Cap]) -> Vec<Vec<Arc<ExtentMeta>>> {
+/// Takes out of `extents` the sets that are within `caps` and whose largest member has at most so many
+/// `quarters` of the rows of the others.
+fn take_tiers(
+    extents: &mut Vec<Arc<ExtentMeta>>,
+    caps: &[Cap],
+    quarters: u64,
+) -> Vec<Vec<Arc<ExtentMeta>>> {
     let mut ascending = std::mem::take(extents);
     ascending.sort_by_key(|extent| (extent.rows, extent.id));
     let (mut rest, mut sets) = (ascending.as_slice(), Vec::new());
@@ -154,7 +210,7 @@ fn take_tiers(extents: &mut Vec<Arc<ExtentMeta>>, caps: &[Cap]) -> Vec<Vec<Arc<E
             sums.iter_mut().zip(caps).for_each(|(sum, (measure, _))| *sum += measure(extent));
             if sums.iter().zip(caps).any(|(sum, (_, limit))| sum > limit) {
                 break;
-            } else if extent.rows <= 2 * smaller_rows {
+            } else if 4 * extent.rows <= quarters * smaller_rows {
                 length = index + 1;
             }
             smaller_rows += extent.rows;

@@ -23,6 +23,7 @@ fn extent(rows: u64, lineage: Lineage, partition: Option<Partition>) -> Arc<Exte
         partition,
         sort_columns: Vec::new(),
         runs: vec![rows],
+        key_range: None,
         checksums: Checksums::default(),
     })
 }

@@ -115,6 +115,17 @@ impl<'a> Fields<'a> {
         })
     }
 
+    pub(super) fn names(&self, name: &str, count: RangeInclusive<usize>) -> Field<'a, Vec<String>> {
+        let valid =
+            format!("a list of {} to {} different column names", count.start(), count.end());
+        self.field(name, valid, |json| {
+            let names: Vec<String> = serde_json::from_value(json.clone()).ok()?;
+            let are_different =
+                || names.iter().enumerate().all(|(at, name)| !names[..at].contains(name));
+            (count.contains(&names.len()) && are_different()).then_some(names)
+        })
+    }
+
     pub(super) fn boolean(&self, name: &str) -> Field<'a, bool> {
         self.field(name, "true or false", |json| {
             json.as_bool().or_else(|| json.as_str()?.to_lowercase().parse().ok())

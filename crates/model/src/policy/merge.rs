@@ -24,7 +24,6 @@ pub enum Lookback {
     /// Kusto's 14 days.
     Default,
     All,
-    /// Without a caching policy every extent is hot.
     HotCache,
     Custom(Timespan),
 }

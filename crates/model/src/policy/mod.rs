@@ -1,7 +1,10 @@
 //! Kusto's policy JSON. A policy is checked once, as it is read, and prints back as JSON that
 //! reads the same.
 
+mod age;
+mod capacity;
 mod fields;
+mod index;
 mod merge;
 mod partitioning;
 mod row_order;
@@ -10,6 +13,9 @@ mod sharding;
 use std::fmt;
 use std::str::FromStr;
 
+pub use age::{CachingPolicy, RetentionPolicy};
+pub use capacity::CapacityPolicy;
+pub use index::IndexPolicy;
 pub use merge::{Lookback, MergePolicy};
 pub use partitioning::{AssignmentMode, HashPolicy, PartitioningPolicy, RangePolicy};
 pub use row_order::RowOrderPolicy;
@@ -30,6 +36,10 @@ pub enum PolicyError {
     UnknownField { field: String, hint: String },
     #[error("ColumnName of the {kind} key is {column:?}, but {problem}")]
     Column { kind: &'static str, column: String, problem: String },
+    #[error(
+        "a view that summarizes cannot have a retention policy, which would drop a part of each sum"
+    )]
+    RetentionOfSummary,
     #[error("there is no `{name}` policy; {hint}")]
     UnknownKind { name: String, hint: String },
 }
@@ -40,10 +50,21 @@ pub enum PolicyKind {
     Merge,
     Sharding,
     RowOrder,
+    Retention,
+    Caching,
+    Index,
 }
 
 impl PolicyKind {
-    const ALL: [Self; 4] = [Self::Partitioning, Self::Merge, Self::Sharding, Self::RowOrder];
+    const ALL: [Self; 7] = [
+        Self::Partitioning,
+        Self::Merge,
+        Self::Sharding,
+        Self::RowOrder,
+        Self::Retention,
+        Self::Caching,
+        Self::Index,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -51,6 +72,9 @@ impl PolicyKind {
             Self::Merge => "merge",
             Self::Sharding => "sharding",
             Self::RowOrder => "roworder",
+            Self::Retention => "retention",
+            Self::Caching => "caching",
+            Self::Index => "index",
         }
     }
 
@@ -60,6 +84,9 @@ impl PolicyKind {
             Self::Merge => merge::FIELDS,
             Self::Sharding => sharding::FIELDS,
             Self::RowOrder => row_order::FIELDS,
+            Self::Retention => age::RETENTION_FIELDS,
+            Self::Caching => age::CACHING_FIELDS,
+            Self::Index => index::FIELDS,
         }
     }
 }
@@ -87,6 +114,9 @@ pub enum Policy {
     Merge(MergePolicy),
     Sharding(ShardingPolicy),
     RowOrder(RowOrderPolicy),
+    Retention(RetentionPolicy),
+    Caching(CachingPolicy),
+    Index(IndexPolicy),
 }
 
 impl Policy {
@@ -145,6 +175,9 @@ impl Policy {
             PolicyKind::Merge => Self::Merge(MergePolicy::read(&root)?),
             PolicyKind::Sharding => Self::Sharding(ShardingPolicy::read(&root)?),
             PolicyKind::RowOrder => Self::RowOrder(RowOrderPolicy::read(&root)?),
+            PolicyKind::Retention => Self::Retention(RetentionPolicy::read(&root)?),
+            PolicyKind::Caching => Self::Caching(CachingPolicy::read(&root)?),
+            PolicyKind::Index => Self::Index(IndexPolicy::read(&root)?),
         })
     }
 
@@ -154,6 +187,9 @@ impl Policy {
             Self::Merge(_) => PolicyKind::Merge,
             Self::Sharding(_) => PolicyKind::Sharding,
             Self::RowOrder(_) => PolicyKind::RowOrder,
+            Self::Retention(_) => PolicyKind::Retention,
+            Self::Caching(_) => PolicyKind::Caching,
+            Self::Index(_) => PolicyKind::Index,
         }
     }
 
@@ -163,6 +199,9 @@ impl Policy {
             Self::Merge(policy) => policy.to_json(),
             Self::Sharding(policy) => policy.to_json(),
             Self::RowOrder(policy) => policy.to_json(),
+            Self::Retention(policy) => policy.to_json(),
+            Self::Caching(policy) => policy.to_json(),
+            Self::Index(policy) => policy.to_json(),
         }
     }
 }

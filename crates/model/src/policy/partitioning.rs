@@ -30,6 +30,8 @@ pub enum AssignmentMode {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct HashPolicy {
     pub column: String,
+    /// The further columns of a hierarchical key.
+    pub levels: Vec<String>,
     pub count: u32,
     pub seed: u64,
     pub mode: AssignmentMode,
@@ -62,10 +64,10 @@ impl HashPolicy {
     pub const COUNTS: RangeInclusive<u64> = 2..=2048;
 
     pub fn new(column: &str, count: u32, mode: AssignmentMode) -> Self {
-        Self { column: column.to_owned(), count, seed: 1, mode }
+        Self { column: column.to_owned(), levels: Vec::new(), count, seed: 1, mode }
     }
 
-    fn read(column: &str, key: &Fields) -> Result<Self, PolicyError> {
+    fn read(column: &str, levels: &[String], key: &Fields) -> Result<Self, PolicyError> {
         let known = ["Function", "MaxPartitionCount", "Seed", "PartitionAssignmentMode"];
         let properties = key.object("Properties", &known)?;
         properties.choice("Function", &[("XxHash64", ())]).optional()?;
@@ -76,6 +78,7 @@ impl HashPolicy {
         ];
         Ok(Self {
             column: column.to_owned(),
+            levels: levels.to_vec(),
             count: properties.integer("MaxPartitionCount", Self::COUNTS).or(128)? as u32,
             seed: properties.integer("Seed", 1..=u64::MAX).or(1)?,
             mode: properties
@@ -85,12 +88,17 @@ impl HashPolicy {
     }
 
     fn to_json(&self) -> Json {
-        json!({"ColumnName": self.column, "Kind": "Hash", "Properties": {
+        let properties = json!({
             "Function": "XxHash64",
             "MaxPartitionCount": self.count,
             "Seed": self.seed,
             "PartitionAssignmentMode": format!("{:?}", self.mode),
-        }})
+        });
+        if self.levels.is_empty() {
+            return json!({"ColumnName": self.column, "Kind": "Hash", "Properties": properties});
+        }
+        let names: Vec<_> = [&self.column].into_iter().chain(&self.levels).collect();
+        json!({"ColumnNames": names, "Kind": "MultiHash", "Properties": properties})
     }
 }
 
@@ -196,13 +204,28 @@ impl PartitioningPolicy {
         let keys = root.field("PartitionKeys", valid, |k| k.as_array().filter(|k| !k.is_empty()));
         for (index, json) in keys.required()?.iter().enumerate() {
             let path = format!("PartitionKeys[{index}]");
-            let key = Fields::new(json, &path, &["ColumnName", "Kind", "Properties"])?;
-            let column =
-                key.field("ColumnName", "the name of a column", Json::as_str).required()?;
-            let is_hash =
-                key.choice("Kind", &[("Hash", true), ("UniformRange", false)]).required()?;
-            let (kind, repeated) = if is_hash {
-                ("Hash", policy.hash.replace(HashPolicy::read(column, &key)?).is_some())
+            let key =
+                Fields::new(json, &path, &["ColumnName", "ColumnNames", "Kind", "Properties"])?;
+            let kinds = [("Hash", Some(false)), ("UniformRange", None), ("MultiHash", Some(true))];
+            let has_levels = key.choice("Kind", &kinds).required()?;
+            let (names, other) = match has_levels {
+                Some(true) => (key.names("ColumnNames", 1..=3).required()?, "ColumnName"),
+                _ => (
+                    vec![
+                        key.field("ColumnName", "the name of a column", Json::as_str)
+                            .required()?
+                            .to_owned(),
+                    ],
+                    "ColumnNames",
+                ),
+            };
+            key.field(other, "left out of a key of this kind", |_| None::<()>).optional()?;
+            let column = &names[0];
+            let (kind, repeated) = if has_levels.is_some() {
+                (
+                    "Hash",
+                    policy.hash.replace(HashPolicy::read(column, &names[1..], &key)?).is_some(),
+                )
             } else {
                 ("UniformRange", policy.range.replace(RangePolicy::read(column, &key)?).is_some())
             };
@@ -229,14 +252,17 @@ impl PartitioningPolicy {
     /// The key definition that this policy gives a table with `schema`.
     pub fn definition(&self, schema: &Schema) -> Result<KeyDefinition, PolicyError> {
         let hash = self.hash.as_ref().map(|policy| {
-            let types = "string, guid, int or long";
-            let key_type = key_column(schema, "Hash", &policy.column, types, |kind| match kind {
-                ColumnType::String | ColumnType::Guid => Some(KeyType::Text),
-                ColumnType::Int | ColumnType::Long => Some(KeyType::Integer),
-                _ => None,
-            })?;
-            let HashPolicy { column, count, seed, .. } = policy.clone();
-            Ok(HashKey { column, key_type, function: HashFunction::XxHash64, count, seed })
+            let HashPolicy { column, levels, count, seed, .. } = policy.clone();
+            let first = key_type(schema, "Hash", &column)?;
+            levels.iter().try_for_each(|level| key_type(schema, "MultiHash", level).map(drop))?;
+            Ok(HashKey {
+                column,
+                levels,
+                key_type: first,
+                function: HashFunction::XxHash64,
+                count,
+                seed,
+            })
         });
         let range = self.range.as_ref().map(|policy| {
             key_column(schema, "UniformRange", &policy.column, "datetime", |kind| {
@@ -245,6 +271,18 @@ impl PartitioningPolicy {
         });
         Ok(KeyDefinition { hash: hash.transpose()?, range: range.transpose()? })
     }
+}
+
+pub(super) fn key_type(
+    schema: &Schema,
+    kind: &'static str,
+    column: &str,
+) -> Result<KeyType, PolicyError> {
+    key_column(schema, kind, column, "string, guid, int or long", |kind| match kind {
+        ColumnType::String | ColumnType::Guid => Some(KeyType::Text),
+        ColumnType::Int | ColumnType::Long => Some(KeyType::Integer),
+        _ => None,
+    })
 }
 
 /// What `accept` makes of the key column's type, or an error that names the columns it would take.

@@ -16,6 +16,7 @@ mod arithmetic;
 mod compare;
 mod convert;
 mod expand;
+mod feed;
 mod functions;
 mod join;
 mod membership;
@@ -37,15 +38,16 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use datafusion::error::DataFusionError;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{LogicalPlan, ident};
 use windrow_kql::{Block, Problem, Render, Request, Span};
-use windrow_model::{Schema, Timestamp};
+use windrow_model::{ColumnType, Schema, Timestamp};
 
 use self::names::{Bound, Names};
 use self::relation::Relation;
+use self::scalar::Scalar;
 use self::scope::Scope;
 pub use self::view::ViewPart;
-use crate::provider::QueryScope;
+use crate::provider::{EXTENT_ID, PLACE, QueryScope};
 use crate::{Query, QueryError};
 
 type Result<T> = std::result::Result<T, LowerError>;
@@ -98,6 +100,7 @@ pub(crate) struct Lowerer<'a> {
     parameters: &'a [(String, String)],
     /// Whether rows carry the hidden columns that say which load and extent they are from.
     needs_row_facts: bool,
+    is_hot_only: Cell<bool>,
     /// How many calls of the user's functions have been made, and how many are open.
     calls: Cell<(usize, usize)>,
 }
@@ -135,6 +138,7 @@ impl<'a> Lowerer<'a> {
             now: Timestamp::UNIX_EPOCH,
             parameters: &[],
             needs_row_facts: false,
+            is_hot_only: Cell::new(false),
             calls: Cell::default(),
         }
     }
@@ -147,6 +151,26 @@ impl<'a> Lowerer<'a> {
         }
         let names = self.define(&query.statements, names)?;
         Scope::new(self, &names).table(&query.result)?.finish()
+    }
+
+    /// For each stored row that `query` gives, its extent and its place there.
+    pub(crate) fn places(mut self, query: &Block) -> Result<Lowered> {
+        self.needs_row_facts = true;
+        let (names, span) = (self.define(&query.statements, Names::default())?, query.result.span);
+        let rows = Scope::new(&self, &names).table(&query.result)?;
+        if !rows.has_row_facts {
+            return Err(wrong(
+                span,
+                "this must give rows of the table, as `T | where ...` does, and not rows that it computes",
+            ));
+        }
+        let column =
+            |name: &str, hidden, kind| (name.to_owned(), Scalar::new(ident(hidden), kind, span));
+        let columns = [
+            column("ExtentId", EXTENT_ID, ColumnType::Guid),
+            column("Place", PLACE, ColumnType::Long),
+        ];
+        rows.project(columns.into_iter().collect())?.finish()
     }
 
     /// Refuses `what` in a materialized view.

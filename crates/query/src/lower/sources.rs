@@ -1,19 +1,16 @@
 //! Where rows come from: stored tables, literals, and what is computed beforehand.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::array::{
-    ArrayRef, AsArray, BooleanArray, Int32Array, RecordBatch, StringViewArray, new_empty_array,
-};
+use arrow::array::{ArrayRef, Int32Array, RecordBatch, StringViewArray, new_empty_array};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Field, Int64Type, Schema as ArrowSchema};
+use arrow::datatypes::{DataType, Field, Schema as ArrowSchema};
 use datafusion::common::{ScalarValue, plan_datafusion_err};
 use datafusion::datasource::MemTable;
 use datafusion::functions_table::generate_series::{GenSeriesArgs, GenerateSeriesTable};
 use datafusion::logical_expr::{LogicalPlanBuilder, ident};
 use windrow_kql::{self as kql, BinaryOp, ExprKind, Name, Source, Span};
-use windrow_model::{Column, ColumnType, Commit, ORIGIN_COLUMN, Schema, Table};
+use windrow_model::{Column, ColumnType, Commit, Schema, Table};
 
 use super::convert::common_kind;
 use super::names::Bound;
@@ -22,9 +19,7 @@ use super::scalar::Scalar;
 use super::scope::Scope;
 use super::view::ViewPart;
 use super::{Lowerer, Relation, Result, arithmetic, functions, with_stack, wrong};
-use crate::Language;
-use crate::functions::Kernel;
-use crate::provider::{query_type, row_fact_columns};
+use crate::provider::query_type;
 use crate::scan::{batch, settle_nulls};
 
 impl Relation {
@@ -71,30 +66,6 @@ impl Relation {
             ("DataType", texts(|column| column.kind.system_name())),
             ("ColumnType", texts(|column| column.kind.name())),
         ])?)
-    }
-}
-
-impl Lowerer<'_> {
-    /// The rows in the extents of `table` that were loaded after `commit`.
-    pub(super) fn extents(&self, table: &Arc<Table>, commit: Commit) -> Result<Relation> {
-        let is_all = commit == Commit::default();
-        let hidden = (self.needs_row_facts || !is_all).then(row_fact_columns).into_iter().flatten();
-        let provider =
-            self.scope.extents_of(table.clone(), hidden.collect(), Language::Kql, commit);
-        let rows = Relation::of_provider(&table.name, provider, table.schema.clone())?
-            .labelled(&table.name);
-        let Some(snapshot) = self.scope.snapshot().filter(|_| !is_all) else {
-            return Ok(Relation { has_row_facts: self.needs_row_facts, ..rows });
-        };
-        // Merging may have put them in one extent with older rows.
-        let newer: HashSet<i64> =
-            snapshot.loads_after(table, commit)?.iter().map(|load| load.origin.0).collect();
-        let is_newer = Kernel::on_arrays("is_newer", commit, DataType::Boolean, move |args| {
-            Ok(Arc::new(BooleanArray::from_unary(args[0].as_primitive::<Int64Type>(), |origin| {
-                newer.contains(&origin)
-            })))
-        });
-        rows.filter(is_newer.call(vec![ident(ORIGIN_COLUMN)]))?.visible()
     }
 }
 
@@ -222,6 +193,12 @@ impl Scope<'_> {
             }
             Source::Datatable(columns, values) => self.datatable(columns, values, span),
             Source::Range(column, bounds) => self.range(column, bounds.each_ref()),
+            Source::Scoped(table, is_hot_only) => {
+                let outer = self.lowerer.is_hot_only.replace(*is_hot_only);
+                let rows = self.table(table);
+                self.lowerer.is_hot_only.set(outer);
+                rows
+            }
             Source::Union(union) => self.union(None, union, span),
         }
     }

@@ -56,11 +56,15 @@ impl Grouping {
             )
         };
         Relation { is_ordered: false, has_row_facts: false, known, ..rows }
-            .then(|plan| {
-                plan.aggregate(
-                    private("key", self.keys),
-                    private("aggregate", self.aggregates.into_inner()),
-                )
+            .then(|plan| match (private("key", self.keys), self.aggregates.into_inner()) {
+                // DataFusion turns a lone distinct count into two fast groupings, unless it has an alias.
+                (keys, only) if matches!(&only[..], [Expr::AggregateFunction(call)] if call.params.distinct) => {
+                    let plan = plan.aggregate(keys, only)?;
+                    let mut columns: Vec<_> = plan.schema().columns().into_iter().map(Expr::Column).collect();
+                    let count = private("aggregate", Vec::from_iter(columns.pop()));
+                    plan.project([columns, count].concat())
+                }
+                (keys, aggregates) => plan.aggregate(keys, private("aggregate", aggregates)),
             })?
             .project(outputs)
     }

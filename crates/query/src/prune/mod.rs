@@ -4,14 +4,17 @@ mod pages;
 mod predicate;
 mod translate;
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
 pub(crate) use pages::{matching_rows, pages_size};
 pub(crate) use predicate::{Predicate, Test};
 use windrow_catalog::{CatalogError, Snapshot};
 use windrow_model::{
-    ColumnStats, Commit, ExtentMeta, KeyDefinition, RangeValue, Table, Totals, Value,
+    ColumnStats, ExtentMeta, KeyDefinition, RangeValue, Table, Timestamp, Totals, Value,
 };
+
+use crate::provider::LAST_COMMIT;
 
 /// The extents that a scan has to open.
 pub(crate) struct Pruned {
@@ -26,23 +29,50 @@ pub(crate) fn prune(
     snapshot: Option<&Snapshot>,
     table: &Table,
     predicate: Predicate,
-    after: Commit,
+    hot_at: Option<Timestamp>,
 ) -> Result<Pruned, CatalogError> {
     let picked = |definition: &KeyDefinition| predicate.partitions(definition.hash.as_ref()?);
     let mut extents =
         snapshot.map_or(Ok(Vec::new()), |snapshot| snapshot.extents_in(table, picked))?;
-    extents.retain(|extent| extent.lineage.last_commit > after);
+    extents.retain(|extent| hot_at.is_none_or(|now| table.is_hot(extent, now)));
     let after_hash = Totals::of(&extents);
     extents.retain(|extent| range_may_match(&predicate, extent));
     let after_range = Totals::of(&extents);
     extents.retain(|extent| {
         predicate.may_match(&|column, test| {
+            if column == LAST_COMMIT {
+                let commit = Value::Exact(extent.lineage.last_commit.0.into());
+                return test.may_match(
+                    &ColumnStats {
+                        bounds: Some((commit.clone(), commit)),
+                        ..ColumnStats::default()
+                    },
+                    extent.rows,
+                );
+            }
             let all_null = ColumnStats { nulls: extent.rows, ..ColumnStats::default() };
             test.may_match(extent.stats(column).unwrap_or(&all_null), extent.rows)
                 || !extent.has_bounds_for(&table.schema, column)
         })
     });
+    extents.retain(|extent| keys_may_match(&predicate, table, extent));
     Ok(Pruned { predicate, extents, after_hash, after_range })
+}
+
+/// An extent with the end of one key and the start of the next has wide bounds for the later sort
+/// columns, but its first and last rows still tell.
+fn keys_may_match(predicate: &Predicate, table: &Table, extent: &ExtentMeta) -> bool {
+    let Some([first, last]) = &extent.key_range else { return true };
+    let comparable = extent
+        .sort_columns
+        .iter()
+        .take_while(|column| extent.has_bounds_for(&table.schema, column));
+    let key: Vec<_> = comparable
+        .map_while(|column| predicate.pinned(column))
+        .map(|value| Some(value.clone()))
+        .collect();
+    let order = |end: &[Option<Value>]| key[..].partial_cmp(end.get(..key.len())?);
+    order(first) != Some(Ordering::Less) && order(last) != Some(Ordering::Greater)
 }
 
 /// Outliers have no range, and are left to their column bounds.

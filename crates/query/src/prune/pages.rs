@@ -1,4 +1,4 @@
-//! Pruning inside an extent, by its page index.
+//! Pruning inside an extent, by its Bloom filters and its page index.
 
 use std::ops::Range;
 
@@ -6,7 +6,7 @@ use itertools::Itertools;
 use windrow_extent::ExtentFile;
 use windrow_model::Schema;
 
-use super::Predicate;
+use super::{Predicate, Test};
 
 /// The stretches of `rows`, in one run of `file`, that may hold a match. They ascend and do not touch.
 pub(crate) fn matching_rows(
@@ -26,6 +26,9 @@ pub(crate) fn matching_rows(
             joined(parts.iter().flat_map(of).sorted_by_key(|range| range.start))
         }
         Predicate::Column(column, _) if !file.meta.has_bounds_for(schema, column) => all(),
+        Predicate::Column(column, Test::OneOf(values)) if !file.may_hold(run, column, values) => {
+            Vec::new()
+        }
         Predicate::Column(column, test) => match file.pages(run, column) {
             pages if pages.is_empty() || pages.iter().any(|page| page.stats.is_none()) => all(),
             pages => {

@@ -100,13 +100,19 @@ impl Predicate {
         }
     }
 
-    /// Whether all matching rows have one and the same stored value in `column`.
-    pub(crate) fn pins(&self, column: &str) -> bool {
+    /// The one stored value that all matching rows have in `column`, if there is one.
+    pub(crate) fn pinned(&self, column: &str) -> Option<&Value> {
         match self {
-            Self::All(parts) => parts.iter().any(|part| part.pins(column)),
-            Self::Column(name, Test::OneOf(values)) => name == column && values.len() == 1,
-            _ => false,
+            Self::All(parts) => parts.iter().find_map(|part| part.pinned(column)),
+            Self::Column(name, Test::OneOf(values)) if name == column && values.len() == 1 => {
+                values.first()
+            }
+            _ => None,
         }
+    }
+
+    pub(crate) fn pins(&self, column: &str) -> bool {
+        self.pinned(column).is_some()
     }
 
     /// Whether the values of `column` alone can rule rows out.

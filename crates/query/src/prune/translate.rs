@@ -11,7 +11,7 @@ use windrow_model::{Column, ColumnStats, ColumnType, Schema, Value};
 
 use super::{Predicate, Test};
 use crate::Language;
-use crate::provider::row_fact_columns;
+use crate::provider::{LAST_COMMIT, row_fact_columns};
 
 const COMPUTED: &str =
     "it tests a computed value, and only a column itself has partitions and bounds";
@@ -146,7 +146,8 @@ impl Translator<'_> {
     fn column(&self, expr: &Expr) -> Result<&Column, Reason> {
         match expr {
             Expr::Column(column)
-                if row_fact_columns().iter().any(|hidden| hidden.name == column.name) =>
+                if column.name != LAST_COMMIT
+                    && row_fact_columns().iter().any(|hidden| hidden.name == column.name) =>
             {
                 Err(NO_BOUNDS)
             }

@@ -20,7 +20,7 @@ struct FooterSize {
 
 impl Weighter<ExtentId, Arc<ExtentFile>> for FooterSize {
     fn weight(&self, _: &ExtentId, file: &Arc<ExtentFile>) -> u64 {
-        self.least.max(file.source.metadata().memory_size() as u64)
+        self.least.max(file.memory_size())
     }
 }
 

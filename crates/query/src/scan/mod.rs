@@ -33,7 +33,7 @@ pub(crate) use text::settle_nulls;
 use windrow_model::ExtentMeta;
 
 use crate::provider::ExtentTable;
-use crate::prune::Pruned;
+use crate::prune::{Predicate, Pruned, Test};
 
 /// A typical extent is one morsel, so its dictionaries are decoded once.
 const MORSEL_ROWS: u64 = 1 << 17;
@@ -111,11 +111,21 @@ impl Scan {
         };
         let projection = projection
             .map_or_else(|| (0..table.schema.fields().len()).collect(), <[usize]>::to_vec);
+        // KQL adds a test for NaN to each comparison of reals, and few columns have any.
+        let pruned = table.prune(filters)?;
+        let always_holds = |filter: &Expr| match table.predicate(&Expr::Not(filter.clone().into()))
+        {
+            Predicate::Column(name, Test::Nan) => pruned.extents.iter().all(|extent| {
+                extent.stats(&name).is_some_and(|stats| !stats.has_nan && stats.nulls == 0)
+            }),
+            _ => false,
+        };
         Ok(Self {
             table: table.clone(),
-            pruned: table.prune(filters)?,
+            pruned: pruned.clone(),
             filters: filters
                 .iter()
+                .filter(|filter| !(matches!(filter, Expr::Not(_)) && always_holds(filter)))
                 .sorted_by_cached_key(|f| !is_on_key(f))
                 .map(compile)
                 .collect::<Result<_>>()?,

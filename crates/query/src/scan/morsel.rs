@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, Int32Array, RecordBatch,
-    RecordBatchOptions,
+    Array, ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, Int32Array, Int64Array,
+    RecordBatch, RecordBatchOptions,
 };
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::kernels::cmp::{distinct, eq};
@@ -22,7 +22,7 @@ use super::text::{Coded, decoded, settle_nulls};
 use super::{Filter, Keep, Morsel, Scan};
 use crate::Language;
 use crate::error::external;
-use crate::provider::{EXTENT_ID, EXTENT_TAGS, query_type};
+use crate::provider::{EXTENT_ID, EXTENT_TAGS, LAST_COMMIT, PLACE, query_type};
 use crate::prune::{matching_rows, pages_size};
 
 /// The projected columns of a morsel's matching rows. Text may be coded.
@@ -42,7 +42,7 @@ impl Scan {
         if self.projection.is_empty() && self.filters.is_empty() {
             return Ok(Some(Columns { arrays: Vec::new(), rows: morsel.rows.len() }));
         }
-        let file = self.table.scope.open(&morsel.extent)?;
+        let file = self.table.scope.open(&self.table.table, &morsel.extent)?;
         let selection = Selection::new(matching_rows(
             &self.pruned.predicate,
             &self.table.table.schema,
@@ -115,6 +115,13 @@ impl Reader<'_> {
             EXTENT_TAGS => Some(ScalarValue::LargeUtf8(Some(
                 serde_json::json!(file.meta.lineage.tags).to_string(),
             ))),
+            LAST_COMMIT => Some(ScalarValue::Int64(Some(file.meta.lineage.last_commit.0))),
+            PLACE => {
+                let start: u64 = file.meta.runs[..*run].iter().sum();
+                return Ok(Arc::new(Int64Array::from_iter_values(
+                    selection.rows().map(|row| start as i64 + row as i64),
+                )));
+            }
             _ => None,
         };
         if let Some(constant) = constant {

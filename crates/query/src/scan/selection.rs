@@ -21,6 +21,14 @@ impl Selection {
         Self { count: ranges.iter().map(Range::len).sum(), ranges, mask: None }
     }
 
+    /// The wanted rows of the run.
+    pub(super) fn rows(&self) -> impl Iterator<Item = usize> {
+        let decoded = self.ranges.iter().cloned().flatten().enumerate();
+        decoded
+            .filter(|(index, _)| self.mask.as_ref().is_none_or(|mask| mask.value(*index)))
+            .map(|(_, row)| row)
+    }
+
     /// Keeps those of the wanted rows whose bit in `passed` is set.
     pub(super) fn narrow(&mut self, passed: &BooleanBuffer) {
         let decoded = match &self.mask {

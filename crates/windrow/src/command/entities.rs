@@ -1,18 +1,18 @@
-//! Commands on tables, functions, materialized views and their policies.
+//! Commands on tables, functions and materialized views.
 
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use serde_json::{Value as Json, json};
+use serde_json::json;
 use windrow_catalog::{IfExists, NewView};
-use windrow_kql::{Entity, Name, PolicyChange, Properties};
+use windrow_kql::{Entity, Name, Properties};
 use windrow_model::text::suggest;
-use windrow_model::{Commit, StoredFunction, Table, View};
+use windrow_model::{StoredFunction, Table, View};
 use windrow_query::ViewPart;
 
 use super::{DATABASE, Run};
-use crate::views::columns_of;
-use crate::{Listing, Policy, PolicyKind, Result, Schema, Timestamp};
+use crate::views::{columns_of, summarizes};
+use crate::{Listing, Result, Schema, Timestamp};
 
 impl Run<'_> {
     pub(super) fn create_table(
@@ -66,14 +66,8 @@ impl Run<'_> {
             self.given(properties, "backfill effectiveDateTime docString folder autoUpdateSchema")?;
         let (database, source) = (self.database, self.stored(Entity::Table, source)?);
         let mut draft = Table::default();
-        let cursor = Commit::default();
-        draft.view = Some(View {
-            source: source.name.clone(),
-            query: query.to_owned(),
-            cursor,
-            compacted_rows: 0,
-            last_run: None,
-        });
+        draft.view =
+            Some(View { source: source.name.clone(), query: query.to_owned(), ..View::default() });
         // Planning checks the query, and gives the columns that the view will store.
         let schema = columns_of(&database.engine()?.view(
             database.snapshot()?,
@@ -88,6 +82,7 @@ impl Run<'_> {
             schema: &schema,
             source,
             query,
+            is_copy: !summarizes(query),
             since,
             notes: &given.notes()?,
         };
@@ -131,6 +126,7 @@ impl Run<'_> {
     }
 
     pub(super) fn clear(&self, table: &Name) -> Result<RecordBatch> {
+        self.database.update_views_of(&table.text, true)?;
         self.database.catalog.clear_table(self.stored(Entity::Table, table)?)?;
         Listing::of(&[()]).fixed("Status", "Success").finish()
     }
@@ -159,39 +155,6 @@ impl Run<'_> {
                 .notes(|table| &table.notes)
                 .finish(),
         }
-    }
-
-    pub(super) fn policy(
-        &self,
-        name: &Name,
-        kind: PolicyKind,
-        change: &PolicyChange,
-    ) -> Result<RecordBatch> {
-        let (table, catalog) = (self.table_or_view(name)?, &self.database.catalog);
-        match (change, table.policy(kind)) {
-            (PolicyChange::Show, _) => {}
-            (PolicyChange::Delete, _) => catalog.clear_policy(table, kind)?,
-            (PolicyChange::Merge(text), Some(old)) => {
-                catalog.set_policy(table, &old.merged(text)?)?
-            }
-            (PolicyChange::Merge(text) | PolicyChange::Replace(text), _) => {
-                catalog.set_policy(table, &Policy::parse(kind, text)?)?
-            }
-        }
-        let policy = self.afterwards()?.table_or_view(name)?.policy(kind);
-        let policy_name = match kind {
-            PolicyKind::Partitioning => "DataPartitioningPolicy",
-            PolicyKind::Merge => "ExtentsMergePolicy",
-            PolicyKind::Sharding => "DataShardingPolicy",
-            PolicyKind::RowOrder => "RowOrderPolicy",
-        };
-        Listing::of(&[()])
-            .fixed("PolicyName", policy_name)
-            .fixed("EntityName", &format!("[{DATABASE}].[{}]", table.name))
-            .fixed("Policy", &policy.map_or(Json::Null, |policy| policy.to_json()).to_string())
-            .fixed("ChildEntities", "")
-            .fixed("EntityType", if table.view.is_some() { "MaterializedView" } else { "Table" })
-            .finish()
     }
 }
 

@@ -55,6 +55,7 @@ impl Run<'_> {
         &self,
         tables: &[Name],
         ids: &[Name],
+        is_hot: bool,
         tags: &[TagTest],
     ) -> Result<RecordBatch> {
         let passes = |extent: &ExtentMeta, TagTest { text, is_whole, negated }: &TagTest| {
@@ -68,6 +69,7 @@ impl Run<'_> {
             extent.lineage.tags.iter().any(matches) != *negated
         };
         let mut found = self.extents_of(tables, |name| self.table_or_view(name).cloned())?;
+        found.retain(|(table, extent)| !is_hot || table.is_hot(extent, self.database.now()));
         let ids: HashSet<_> = ids.iter().map(|id| id.text.clone()).collect();
         found.retain(|(_, extent)| {
             (ids.is_empty() || ids.contains(&extent.id.to_string()))
@@ -124,6 +126,7 @@ impl Run<'_> {
         let result = if is_dry_run {
             String::new()
         } else {
+            let _beside_others = database.catalog.share_rewriting()?;
             database.write(|resources| {
                 let staging = database.catalog.stage(&table.name)?;
                 let done = windrow_merge::execute(
@@ -172,6 +175,8 @@ impl Run<'_> {
             }
         };
         if !is_dry_run {
+            let tables: HashSet<_> = found.iter().map(|(table, _)| &table.name).collect();
+            tables.into_iter().try_for_each(|table| self.database.update_views_of(table, true))?;
             self.database
                 .catalog
                 .drop_extents(&found.iter().map(|(_, extent)| extent.id).collect::<Vec<_>>())?;

@@ -1,9 +1,11 @@
 //! Kusto's management commands. Each calls what the subcommands call, and gives Kusto's columns.
 
+mod delete;
 mod entities;
 mod extents;
 mod loading;
 mod operations;
+mod policies;
 mod properties;
 
 use std::sync::Arc;
@@ -42,7 +44,7 @@ impl Database {
                 let (run, started) =
                     (Run { database: self, query, snapshot: self.snapshot()? }, self.now());
                 let results = run.command(command)?;
-                (then, Some(if *is_async { run.record(started)? } else { results }))
+                (then, Some(if *is_async { operations::record(self, started)? } else { results }))
             }
         };
         Ok(self.engine()?.query_part(
@@ -56,7 +58,7 @@ impl Database {
 }
 
 impl Run<'_> {
-    fn command(&self, command: &Command) -> Result<RecordBatch> {
+    fn command(self, command: &Command) -> Result<RecordBatch> {
         match command {
             Command::CreateTable { name, columns, merges, properties } => {
                 self.create_table(name, columns, *merges, properties)
@@ -79,6 +81,9 @@ impl Run<'_> {
                 self.create_view(name, source, query, *if_not_exists, properties)
             }
             Command::Drop { entity, names, if_exists } => self.drop(*entity, names, *if_exists),
+            Command::Delete { table, properties, rows } => self.delete(table, properties, rows),
+            Command::Capacity(change) => self.capacity_policy(change),
+            Command::Show(Show::Capacity) => self.show_capacity(),
             Command::Clear(table) => self.clear(table),
             Command::Policy { table, kind, change } => self.policy(table, *kind, change),
             Command::Merge { table, extents, is_dry_run, properties } => {
@@ -98,8 +103,8 @@ impl Run<'_> {
             Command::Show(Show::TableSchema { table, as_json }) => {
                 entities::schema(self.table_or_view(table)?, *as_json)
             }
-            Command::Show(Show::Extents { tables, ids, tags }) => {
-                self.show_extents(tables, ids, tags)
+            Command::Show(Show::Extents { tables, ids, is_hot, tags }) => {
+                self.show_extents(tables, ids, *is_hot, tags)
             }
             Command::Show(Show::PartitioningStatistics) => self.partitioning_statistics(),
             Command::Show(Show::Operations(ids)) => self.show_operations(ids),

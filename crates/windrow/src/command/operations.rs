@@ -6,27 +6,17 @@ use uuid::Uuid;
 use windrow_kql::Name;
 
 use super::{DATABASE, Run};
-use crate::{Listing, Operation, OperationKind, OperationState, Result, Timestamp};
+use crate::{Database, Listing, Operation, OperationKind, Result, Timestamp};
+
+/// What an `async` command gives. It has finished by now, so asking after the id says so.
+pub(super) fn record(database: &Database, started: Timestamp) -> Result<RecordBatch> {
+    let operation = Operation::completed(OperationKind::Command, "", started, database.now());
+    Listing::of(&[database.catalog.record(&operation)?])
+        .guid("OperationId", |id| Some(*id))
+        .finish()
+}
 
 impl Run<'_> {
-    /// What an `async` command gives. It has finished by now, so asking after the id says so.
-    pub(super) fn record(&self, started: Timestamp) -> Result<RecordBatch> {
-        let operation = Operation {
-            table: String::new(),
-            kind: OperationKind::Command,
-            state: OperationState::Completed,
-            started,
-            finished: self.database.now(),
-            rows: 0,
-            extents_in: 0,
-            extents_out: 0,
-            usage: None,
-        };
-        Listing::of(&[self.database.catalog.record(&operation)?])
-            .guid("OperationId", |id| Some(*id))
-            .finish()
-    }
-
     pub(super) fn show_operations(&self, ids: &[Name]) -> Result<RecordBatch> {
         let mut operations = self.database.catalog.operations(u32::MAX)?;
         operations.retain(|(id, _)| {
@@ -88,6 +78,8 @@ fn text_of(operation: &Operation) -> String {
         OperationKind::Partition => format!(".partition async table {table} extents"),
         OperationKind::Rebuild | OperationKind::Merge => format!(".merge async {table}"),
         OperationKind::Materialize => format!(".set-or-append {table}"),
+        OperationKind::Expire => format!(".drop extents from {table}"),
+        OperationKind::Delete => format!(".delete table {table} records"),
         OperationKind::Command => String::new(),
     }
 }

@@ -70,6 +70,28 @@ fn pruning_reaches_through_other_operators() {
     );
 }
 
+/// Over 300,000 rows, a plan has other rules and runs on several threads.
+#[test]
+fn large_queries_give_what_small_ones_would() {
+    let scratch = Scratch::new();
+    scratch.run(".set T <| range i from 0 to 319999 step 1 | project i, k = tostring(i % 1000), x = i / 2.0");
+    scratch.run(&hash_policy("table T", "k"));
+    scratch.database.maintain(None).unwrap();
+    for (query, expected) in [
+        ("T | lookup (print k = '7', w = 2) on k | summarize sum(w), count()", "640|320000"),
+        ("T | join (T | where i < 2 | project k, j = i) on k | summarize count(), max(j)", "2|1"),
+        ("T | where x > 1 | summarize dcount(k)", "1000"),
+        ("T | extend i = i + 1 | extend i = i + 1 | top 1 by i | project i, k", "320001|999"),
+        (
+            "T | summarize n = count(), arg_max(i, x) by k | summarize min(n), min(x)",
+            "320|159500.0",
+        ),
+        ("T | sort by i asc | extend gap = x - prev(x) | summarize max(gap)", "0.5"),
+    ] {
+        assert_eq!(scratch.kql(query), [expected], "{query}");
+    }
+}
+
 #[test]
 fn extents_are_merged_and_dropped_by_id() {
     let scratch = Scratch::new();

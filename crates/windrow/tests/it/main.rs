@@ -3,6 +3,7 @@
 mod cases;
 mod damage;
 mod drift;
+mod faults;
 mod kusto;
 mod loading;
 mod maintenance;
@@ -10,6 +11,8 @@ mod model;
 mod once;
 mod pitfalls;
 mod policies;
+mod removal;
 mod storage;
 mod support;
 mod text;
+mod upkeep;

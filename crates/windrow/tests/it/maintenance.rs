@@ -67,9 +67,9 @@ fn rows_from_before_the_effective_time_are_merged_but_not_partitioned() {
     policy["EffectiveDateTime"] = json!("2024-01-09 01:00");
     scratch.set_policy(PolicyKind::Partitioning, &policy);
     scratch.database.merge(None).unwrap();
-    assert_eq!(lines(&scratch.database.status().unwrap()), ["T|3|40|0|0.0|2|20"]);
+    assert_eq!(lines(&scratch.database.status().unwrap()), ["T|3|40|0|0.0|2|20|20|0|true"]);
     scratch.database.partition(None).unwrap();
-    assert_eq!(lines(&scratch.database.status().unwrap()), ["T|3|40|20|50.0|0|0"]);
+    assert_eq!(lines(&scratch.database.status().unwrap()), ["T|3|40|20|50.0|0|0|20|20|true"]);
 }
 
 #[test]

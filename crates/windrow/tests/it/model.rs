@@ -222,7 +222,11 @@ enum Step {
 
 fn partitioning() -> impl Strategy<Value = Step> {
     let hash = (select(&["k", "k", "n"][..]), 2..6_u32, 1..3_u32).prop_map(|(column, count, seed)| {
-        json!({"ColumnName": column, "Kind": "Hash", "Properties": {"MaxPartitionCount": count, "Seed": seed}})
+        let properties = json!({"MaxPartitionCount": count, "Seed": seed});
+        match (column, seed) {
+            ("k", 2) => json!({"ColumnNames": ["k", "n"], "Kind": "MultiHash", "Properties": properties}),
+            _ => json!({"ColumnName": column, "Kind": "Hash", "Properties": properties}),
+        }
     });
     let range = (select(&["1d", "36h", "30d"][..]), any::<bool>()).prop_map(|(size, overrides)| {
         let mut key = range_key("t", size);
@@ -246,6 +250,7 @@ fn step() -> impl Strategy<Value = Step> {
         2 => partitioning(),
         1 => select(&[700, 5000][..]).prop_map(|rows| Step::Set(PolicyKind::Sharding, json!({"MaxRowCount": rows}))),
         1 => any::<bool>().prop_map(|allow| Step::Set(PolicyKind::Merge, json!({"AllowRebuild": allow}))),
+        1 => Just(Step::Set(PolicyKind::Index, json!({"BloomFilterColumns": ["k", "n"]}))),
         1 => Just(Step::ClearPolicy),
         3 => Just(Step::Partition),
         3 => Just(Step::Merge),

@@ -21,8 +21,9 @@ use crate::lower::{Result, arithmetic, wrong};
 use crate::provider::{EXTENT_ID, EXTENT_TAGS};
 use crate::serial::ROW_NUMBER;
 
-/// The functions that read hidden columns.
-pub(in crate::lower) const ROW_FACTS: [&str; 3] = ["ingestion_time", "extent_id", "extent_tags"];
+/// How the names of the functions that read hidden columns start.
+pub(in crate::lower) const ROW_FACTS: [&str; 4] =
+    ["ingestion_time", "extent_id", "extent_tags", "cursor_"];
 
 pub(super) const FUNCTIONS: &[Function] = &[
     special("toscalar", 1..=1, to_scalar),
@@ -35,6 +36,13 @@ pub(super) const FUNCTIONS: &[Function] = &[
     special("extent_tags", 0..=0, |call| match has_facts(call)? {
         true => call.result(ident(EXTENT_TAGS), ColumnType::Dynamic),
         false => Scalar::null(ColumnType::Dynamic, call.span),
+    }),
+    special("cursor_current", 0..=0, |call| {
+        has_facts(call).map(|_| Scalar::text(&newest(call).0.to_string(), call.span))
+    }),
+    special("cursor_after", 1..=1, |call| call.result(is_after_cursor(call)?, ColumnType::Bool)),
+    special("cursor_before_or_at", 1..=1, |call| {
+        call.result(!is_after_cursor(call)?, ColumnType::Bool)
     }),
     special("row_number", 0..=2, number),
     special("prev", 1..=3, |call| neighbour(call, lag)),
@@ -68,6 +76,24 @@ fn to_scalar(call: &Call) -> Result<Scalar> {
 fn has_facts(call: &Call) -> Result<bool> {
     call.scope.lowerer.runner(call.span, &format!("{}()", call.name))?;
     Ok(call.scope.has_row_facts)
+}
+
+fn newest(call: &Call) -> Commit {
+    call.scope.lowerer.scope.snapshot().map_or(Commit(i64::MAX), |snapshot| snapshot.commit())
+}
+
+fn is_after_cursor(call: &Call) -> Result<Expr> {
+    if !has_facts(call)? {
+        return Err(wrong(
+            call.span,
+            format!("{}() needs the rows of a table, before they are summarized", call.name),
+        ));
+    }
+    let (cursor, lowerer) = (call.arg(0)?, call.scope.lowerer);
+    let commit = Commit::of_cursor(&cursor.constant_text()?, newest(call))
+        .map_err(|why| wrong(cursor.span, why))?;
+    lowerer
+        .is_loaded_after(lowerer.scope.snapshot().map_or(&[], |snapshot| snapshot.tables()), commit)
 }
 
 fn ingestion_time(call: &Call) -> Result<Scalar> {
