@@ -169,3 +169,31 @@ fn memory_and_open_files_do_not_grow_with_rows_or_partitions() {
         assert_eq!(shell.json("tables")[0]["RowCount"], 500_000);
     }
 }
+
+#[test]
+fn the_service_works_until_a_signal_and_the_feed_goes_on_from_its_file() {
+    let shell = Shell::with_data(33_000);
+    let changes = || shell.ok("changes t --cursor-file cursor --output jsonl").lines().count();
+    shell.ok("ingest t data --key TenantId --subkey DeviceId --partitions 2");
+    let mut service = shell.command("maintain --watch").spawn().unwrap();
+    while shell.json("status")[0]["PartitionedRowPercentage"] != 100.0 {
+        assert!(service.try_wait().unwrap().is_none());
+    }
+    rustix::process::kill_process(
+        rustix::process::Pid::from_child(&service),
+        rustix::process::Signal::TERM,
+    )
+    .unwrap();
+    let ended = service.wait_with_output().unwrap();
+    assert!(
+        ended.status.success()
+            && String::from_utf8_lossy(&ended.stderr).contains("t: Partitioned 33,000 rows")
+    );
+
+    assert_eq!((changes(), changes()), (33_000, 0));
+    fs::write(shell.path("new.csv"), "Status,Bytes\n429,0\n").unwrap();
+    let replaced =
+        shell.json("ingest t new.csv --upsert-on Status")[0]["RowsReplaced"].as_u64().unwrap();
+    assert_eq!((changes(), shell.count()), (1, 33_001 - replaced));
+    assert!(replaced > 0);
+}

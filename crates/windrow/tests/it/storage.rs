@@ -245,6 +245,26 @@ fn a_database_of_format_1_opens_whole_even_if_it_is_read_only() {
     }
 }
 
+/// It has every kind of policy, a function, a view that lags, a deleted row and an expired one.
+#[test]
+fn a_database_of_format_2_opens_whole() {
+    let scratch = Scratch::new();
+    let root = scratch.folder.path().join("old");
+    copy_folder(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../../testdata/formats/2"), &root);
+    let database = Database::open(&root, Options::default()).unwrap();
+    let rows = |text| rows_of(&database, Query::kql(text));
+    assert_eq!(rows("T | summarize count(), sum(u)"), ["20|211"]);
+    assert_eq!(rows("Of('k2') | where u == 6 | project d"), [r#"{"u":6}"#]);
+    assert_eq!(rows("V | where k == 'k1'"), ["k1|11.0|6|2026-02-01T00:00:00Z|[1]"]);
+    database.clear_policy("T", windrow::PolicyKind::Retention).unwrap();
+    assert_eq!(database.restore("T").unwrap().restored.rows, 1);
+    database.maintain(None).unwrap();
+    assert_eq!(
+        (rows("T | count"), database.verify().unwrap().problems),
+        (vec!["21".into()], vec![])
+    );
+}
+
 #[test]
 fn the_catalog_stores_an_extent_in_format_1() {
     let scratch = Scratch::new();
