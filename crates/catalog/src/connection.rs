@@ -141,8 +141,6 @@ impl Connections {
         connection.execute_batch(
             "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON",
         )?;
-        // A partition's extents lie on a page each, and a commit empties every reader's page cache.
-        connection.pragma_update(None, "mmap_size", 1 << 30)?;
         Ok(connection)
     }
 

@@ -176,22 +176,17 @@ impl Maintainer<'_> {
         backlog.retain(|extent| self.is_due(Subject::Extent(extent.id)));
         let wanted =
             ROWS_PER_PARTITION * policy.hash.as_ref().map_or(32, |key| u64::from(key.count));
+        let is_large = |extents: &[Arc<ExtentMeta>]| {
+            Totals::of(extents).rows >= wanted.max(policy.min_rows_per_operation)
+        };
         let is_overdue =
-            backlog.iter().any(|extent| database.now() - extent.lineage.loaded.min >= PATIENCE);
-        let operations = windrow_partitioner::plan_operations(table, &backlog, |extent| {
-            pass_share(table, extent, memory)
-        });
-        let is_ready = is_overdue
-            || operations.len() > 1
-            || Totals::of(&backlog).rows >= wanted.max(policy.min_rows_per_operation);
-        // The newest are the few that an operation had no room for, and they can wait for more.
-        let is_large = |sources: &Vec<_>| Totals::of(sources).rows >= wanted;
-        let Some(sources) = operations
-            .iter()
-            .find(|sources| is_large(sources))
-            .or(operations.last())
-            .filter(|_| is_ready)
-        else {
+            |extent: &Arc<ExtentMeta>| database.now() - extent.lineage.loaded.min >= PATIENCE;
+        let room = |extent: &ExtentMeta| pass_share(table, extent, memory);
+        let operations = windrow_partitioner::plan_operations(table, &backlog, room);
+        // The newest may be the few that an operation had no room for, and they can wait for more.
+        let ready =
+            operations.iter().find(|sources| is_large(sources) || sources.iter().any(is_overdue));
+        let Some(sources) = ready.or(operations.last().filter(|_| is_large(&backlog))) else {
             return Ok(Vec::new());
         };
         self.sources.clone_from(sources);
