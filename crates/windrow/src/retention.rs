@@ -45,14 +45,14 @@ impl Database {
 
     /// Refuses a policy that would age stored rows past their retention without saying which rows it means.
     pub(crate) fn check_ageing(&self, table: &str, policy: &PartitioningPolicy) -> Result<()> {
-        let snapshot = self.snapshot()?;
         let range = policy
             .range
             .as_ref()
             .filter(|range| range.override_creation_time && policy.effective.is_none());
+        let Some(range) = range else { return Ok(()) };
+        let snapshot = self.snapshot()?;
         let table = snapshot.table(table).ok().filter(|table| table.partitioning() != Some(policy));
-        let (Some(range), Some(table), Some(retention)) =
-            (range, table, table.and_then(|table| table.retention))
+        let (Some(table), Some(retention)) = (table, table.and_then(|table| table.retention))
         else {
             return Ok(());
         };
