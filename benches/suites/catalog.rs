@@ -65,12 +65,25 @@ fn commit_one_extent(bencher: Bencher, extents: usize) {
     bencher.bench_local(|| grown.commit(1));
 }
 
-/// A commit comes before each query, so that nothing is cached.
+/// In a process that stays, with a commit before each query.
 #[divan::bench(args = EXTENTS, sample_count = 50, sample_size = 1)]
 fn plan_one_tenant_query(bencher: Bencher, extents: usize) {
     let grown = Grown::to(extents);
     let text = format!("{TABLE} | where TenantId == '{}'", Sample::default().tenant_id(1));
     bencher.with_inputs(|| grown.commit(0)).bench_local_values(|()| {
         grown.scratch.database.query(Query::kql(&text)).expect("the query is valid")
+    });
+}
+
+/// With a new handle each time, which has read nothing of the catalog yet.
+#[divan::bench(args = EXTENTS, sample_count = 50, sample_size = 1)]
+fn prune_one_tenant_cold(bencher: Bencher, extents: usize) {
+    let grown = Grown::to(extents);
+    let text = format!("{TABLE} | where TenantId == '{}'", Sample::default().tenant_id(1));
+    let engine = grown.scratch.database.engine().expect("threads start");
+    let open = || Catalog::open(grown.scratch.folder.path()).expect("the database exists");
+    bencher.with_inputs(open).bench_local_refs(|catalog| {
+        let snapshot = catalog.snapshot().expect("the catalog reads");
+        engine.query(snapshot, Query::kql(&text), Timestamp::now()).expect("the query is valid")
     });
 }

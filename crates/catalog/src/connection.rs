@@ -19,7 +19,8 @@ pub const CATALOG_FILE: &str = "catalog.sqlite";
 const APPLICATION_ID: i32 = 0x574E_4452;
 
 /// Entry `n` takes a catalog from format version `n` to `n + 1`. A released entry never changes.
-const MIGRATIONS: &[&str] = &[include_str!("format_1.sql"), include_str!("format_2.sql")];
+const MIGRATIONS: &[&str] =
+    &[include_str!("format_1.sql"), include_str!("format_2.sql"), include_str!("format_3.sql")];
 
 /// A writer holds the lock only to commit, so a wait this long means that one is stuck.
 const LOCK_WAIT: Duration = Duration::from_secs(600);

@@ -14,6 +14,7 @@ mod loaded;
 mod locks;
 mod operations;
 mod remove;
+mod selection;
 mod snapshot;
 mod staging;
 mod stored;
@@ -46,6 +47,7 @@ struct Shared {
     connections: Connections,
     /// The newest state read, which snapshots share until the next commit.
     state: Mutex<Option<Arc<snapshot::State>>>,
+    selections: selection::Selections,
 }
 
 impl Catalog {
@@ -56,7 +58,12 @@ impl Catalog {
         }
         let root = root.canonicalize().map_err(CatalogError::io("open", root))?;
         let connections = Connections::open(&root)?;
-        Ok(Self(Arc::new(Shared { root, connections, state: Mutex::new(None) })))
+        Ok(Self(Arc::new(Shared {
+            root,
+            connections,
+            state: Mutex::new(None),
+            selections: Default::default(),
+        })))
     }
 
     /// Opens the database in `root`, making an empty one first if there is none.

@@ -1,11 +1,10 @@
 //! A view of the database at one commit.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use rusqlite::Connection;
 use windrow_model::text::suggest;
 use windrow_model::{
@@ -13,11 +12,12 @@ use windrow_model::{
     Timespan, Timestamp, Totals,
 };
 
+use crate::selection::{Selection, VISIBLE};
 use crate::stored::{self, Versions, count};
 use crate::{Catalog, CatalogError, Result, locks};
 
-/// Selects the extents of table `?1` at commit `?2`.
-const VISIBLE: &str = "table_id = ?1 AND added <= ?2 AND (removed IS NULL OR removed > ?2)";
+/// A list of extents is remembered for this many commits. Most of an older one would be gone.
+const REMEMBERED_COMMITS: i64 = 4096;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Head {
@@ -34,16 +34,12 @@ impl Head {
     }
 }
 
-/// A table's extents under one key definition or none, in one hash partition or all.
-type Selection = (TableId, Option<i64>, Option<u32>);
-
 /// What has been read about one commit.
 pub(crate) struct State {
     head: Head,
     tables: Vec<Arc<Table>>,
     functions: Vec<StoredFunction>,
     versions: Versions,
-    selections: Mutex<HashMap<Selection, Vec<Arc<ExtentMeta>>>>,
 }
 
 impl State {
@@ -54,7 +50,6 @@ impl State {
             tables: stored::read_tables(&transaction, None)?.into_iter().map(Arc::new).collect(),
             functions: stored::read_functions(&transaction)?,
             versions: Versions::read(&transaction)?,
-            selections: Mutex::default(),
         })
     }
 }
@@ -88,7 +83,9 @@ impl Catalog {
                     return Ok(Snapshot { catalog: self.clone(), state, pin, recovering: None });
                 }
             }
-            state = Some(Arc::new(connections.read(State::read)?));
+            let newest = connections.read(State::read)?;
+            self.0.selections.forget_before(Commit(newest.head.commit.0 - REMEMBERED_COMMITS));
+            state = Some(Arc::new(newest));
             self.0.state.lock().clone_from(&state);
         }
     }
@@ -188,13 +185,13 @@ impl Snapshot {
         let mut definitions: Vec<_> = self.state.versions.definitions.iter().collect();
         definitions.retain(|(_, (owner, _))| *owner == table.id);
         definitions.sort_by_key(|(id, _)| **id);
-        let mut extents = self.select((table.id, None, None))?;
+        let mut extents = self.select(table, None, None)?;
         for (&id, (_, definition)) in definitions {
             match partitions(definition) {
-                None => extents.extend(self.select((table.id, Some(id), None))?),
+                None => extents.extend(self.select(table, Some(id), None)?),
                 Some(picked) => {
                     for partition in picked {
-                        extents.extend(self.select((table.id, Some(id), Some(partition)))?);
+                        extents.extend(self.select(table, Some(id), Some(partition))?);
                     }
                 }
             }
@@ -202,24 +199,20 @@ impl Snapshot {
         Ok(extents)
     }
 
-    fn select(&self, selection: Selection) -> Result<Vec<Arc<ExtentMeta>>> {
-        let (table, definition, partition) = selection;
-        let test = if partition.is_some() { "hash_partition = ?4" } else { "?4 IS NULL" };
-        let read = |visible: &str| {
-            let (condition, params) = (
-                format!("{visible} AND definition_id IS ?3 AND {test}"),
-                (table.0, self.commit().0, definition, partition),
-            );
-            self.read(|db| self.state.versions.read_extents(db, &condition, params))
-        };
-        if self.recovering == Some(table) {
-            return read(&format!("({VISIBLE} OR table_id = ?1 AND kept_until IS NOT NULL)"));
-        } else if let Some(known) = self.state.selections.lock().get(&selection) {
-            return Ok(known.clone());
+    fn select(
+        &self,
+        table: &Table,
+        definition: Option<i64>,
+        partition: Option<u32>,
+    ) -> Result<Vec<Arc<ExtentMeta>>> {
+        let selection = Selection { table: table.id, definition, partition };
+        let (versions, commit) = (&self.state.versions, self.commit());
+        if self.recovering == Some(table.id) {
+            return self.read(|db| selection.with_recoverable(db, versions, commit));
         }
-        let extents = read(VISIBLE)?;
-        self.state.selections.lock().insert(selection, extents.clone());
-        Ok(extents)
+        self.catalog.0.selections.get(selection, commit, |known| {
+            self.read(|db| selection.read(db, versions, commit, known))
+        })
     }
 
     pub fn totals(&self, table: &Table) -> Result<Totals> {

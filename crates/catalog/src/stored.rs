@@ -208,10 +208,14 @@ impl Versions {
         let sql = format!(
             "SELECT id, path, row_count, size, min_created, max_created, min_loaded, max_loaded,
                     first_commit, last_commit, schema_id, definition_id, hash_partition,
-                    range_start, details, key_range
-             FROM extents WHERE {condition} ORDER BY rowid"
+                    range_start, details, key_range, rowid
+             FROM extents WHERE {condition}"
         );
-        query(connection, &sql, params, |row| self.extent(row).map(Arc::new))
+        // SQLite would copy each row to sort it.
+        let read = |row: &Row| Ok((row.get::<_, i64>(16)?, Arc::new(self.extent(row)?)));
+        let mut extents = query(connection, &sql, params, read)?;
+        extents.sort_unstable_by_key(|(place, _)| *place);
+        Ok(extents.into_iter().map(|(_, extent)| extent).collect())
     }
 
     fn extent(&self, row: &Row) -> Result<ExtentMeta> {

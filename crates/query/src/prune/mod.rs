@@ -67,11 +67,12 @@ fn keys_may_match(predicate: &Predicate, table: &Table, extent: &ExtentMeta) -> 
         .sort_columns
         .iter()
         .take_while(|column| extent.has_bounds_for(&table.schema, column));
-    let key: Vec<_> = comparable
-        .map_while(|column| predicate.pinned(column))
-        .map(|value| Some(value.clone()))
-        .collect();
-    let order = |end: &[Option<Value>]| key[..].partial_cmp(end.get(..key.len())?);
+    let key = comparable.map_while(|column| predicate.pinned(column));
+    let order = |end: &[Option<Value>]| {
+        let mut orders =
+            key.clone().zip(end).map(|(ours, its)| Some(ours).partial_cmp(&its.as_ref()));
+        orders.find(|order| *order != Some(Ordering::Equal)).flatten()
+    };
     order(first) != Some(Ordering::Less) && order(last) != Some(Ordering::Greater)
 }
 

@@ -218,7 +218,7 @@ fn a_newer_format_is_refused() {
     let scratch = Scratch::new();
     sql(&scratch).execute_batch("PRAGMA user_version = 99").unwrap();
     let refusal = Database::open(&scratch.root(), Options::default()).err().unwrap().to_string();
-    assert!(refusal.contains("format version 99, and this Windrow reads up to 2"), "{refusal}");
+    assert!(refusal.contains("format version 99, and this Windrow reads up to 3"), "{refusal}");
 }
 
 #[test]
