@@ -160,8 +160,7 @@ def main(program: Path, data: Path) -> int:
         check_loading(checks, program, data, Path(scratch))
         check_workbook(checks, program, Path(scratch))
         check_advice(checks, program, data, Path(scratch))
-    print(f"{checks.passed} passed, {checks.failed} failed")
-    return 1 if checks.failed else 0
+    return checks.exit_status()
 
 
 if __name__ == "__main__":

@@ -1,9 +1,12 @@
 """Running Windrow, and counting what holds."""
 
 import json
+import os
+import re
 import subprocess
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +20,44 @@ import pyarrow.parquet
 class Windrow:
     program: Path
     database: Path
+    variables: dict[str, str] = field(default_factory=dict)
+
+    def environment(self) -> dict[str, str]:
+        """None of the caller's own tokens or cloud settings, so that no check can reach them."""
+        foreign = ("WINDROW_", "AWS_", "AZURE_", "GOOGLE_")
+        kept = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
+        return kept | self.variables
+
+    def refusal(self, *args: str | Path) -> str:
+        """The message of a command that fails, or nothing if it does not."""
+        command = [self.program, "--db", self.database, *args]
+        ran = subprocess.run(command, capture_output=True, text=True, env=self.environment())
+        return ran.stderr if ran.returncode == 1 else ""
+
+    @contextmanager
+    def listening(
+        self, log: Path, *args: str | Path
+    ) -> Iterator[tuple[str, subprocess.Popen[str]]]:
+        """Runs `serve` or `worker` on a free port, and gives its URL."""
+        command = [self.program, "--db", self.database, *args, "--listen", "127.0.0.1:0"]
+        with (
+            log.open("a") as errors,
+            subprocess.Popen(
+                command, stdout=subprocess.PIPE, stderr=errors, text=True, env=self.environment()
+            ) as process,
+        ):
+            try:
+                assert process.stdout
+                url = re.search(r"https?://\S+", process.stdout.readline())
+                assert url, log.read_text()
+                yield url[0], process
+            finally:
+                process.terminate()
 
     def run(self, *args: str | Path) -> bytes:
         command = [self.program, "--db", self.database, *args]
-        return subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
+        pipe, variables = subprocess.PIPE, self.environment()
+        return subprocess.run(command, check=True, stdout=pipe, env=variables).stdout
 
     def json(self, *args: str) -> Any:
         return json.loads(self.run("--output", "json", *args))
@@ -31,6 +68,18 @@ class Windrow:
 
     def extents(self, table: str) -> list[str]:
         return [extent["Path"] for extent in self.json("extents", table)]
+
+
+def certificate(folder: Path) -> tuple[Path, Path]:
+    """A self-signed one for 127.0.0.1, and its key."""
+    made = folder / "cert.pem", folder / "key.pem"
+    options = (
+        "req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=test "
+        "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE"
+    )
+    command: list[str | Path] = ["openssl", *options.split(), "-out", made[0], "-keyout", made[1]]
+    subprocess.run(command, check=True, capture_output=True)
+    return made
 
 
 class Checks:
@@ -45,6 +94,13 @@ class Checks:
         else:
             self.failed += 1
             print(f"FAILED {what}: found {found}, expected {expected}")
+
+    def contains(self, what: str, found: object, part: str) -> None:
+        self.expect(what, part if part in str(found) else found, part)
+
+    def exit_status(self) -> int:
+        print(f"{self.passed} passed, {self.failed} failed")
+        return 1 if self.failed else 0
 
     def same_rows(self, what: str, found: Any, expected_sql: str) -> None:
         self.duckdb.register("found", found)

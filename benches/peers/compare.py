@@ -14,6 +14,7 @@ import layouts
 import limits
 import operators
 import queries
+import serving
 from harness import Bench
 
 SECTIONS = [
@@ -24,6 +25,7 @@ SECTIONS = [
     "queries",
     "kql",
     "advise",
+    "server",
     "memory",
     "growth",
 ]
@@ -52,6 +54,7 @@ def main() -> None:
         "queries": lambda: queries.queries(races),
         "kql": lambda: operators.operators(races),
         "advise": lambda: advice.advice(races),
+        "server": lambda: serving.server(races),
         "memory": lambda: limits.memory(bench),
         "growth": lambda: limits.growth(bench),
         "giant": lambda: endurance.giant(bench),

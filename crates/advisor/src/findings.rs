@@ -1,6 +1,9 @@
 //! What an analysis found, apart from how it is shown.
 
 use arrow::array::RecordBatch;
+use windrow::Render;
+
+use crate::{Plot, Result};
 
 #[derive(Debug, Clone)]
 pub struct Findings {
@@ -10,6 +13,21 @@ pub struct Findings {
     /// Conclusions, in plain words.
     pub notes: Vec<String>,
     pub charts: Vec<Chart>,
+}
+
+impl Findings {
+    /// A query's rows under a `summary`, with the chart that its `render` asks for.
+    pub fn of_result(summary: String, rows: RecordBatch, render: Option<&Render>) -> Result<Self> {
+        let drawn = render.filter(|render| Plot::draws(render));
+        let plot = drawn.map(|render| Plot::of(render, &rows)).transpose()?;
+        let notes = plot.iter().flat_map(|plot| plot.notes.clone());
+        Ok(Self {
+            title: "Query result".to_owned(),
+            notes: [summary].into_iter().chain(notes).collect(),
+            sections: vec![Section { title: "Rows", rows }],
+            charts: plot.into_iter().map(Chart::Plot).collect(),
+        })
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -46,7 +64,7 @@ pub enum Chart {
         times: Vec<String>,
         cells: Vec<Vec<u64>>,
     },
-    Plot(crate::Plot),
+    Plot(Plot),
 }
 
 /// The largest of `amounts` over their mean, so 1 is even.

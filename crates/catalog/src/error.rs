@@ -51,6 +51,20 @@ pub enum CatalogError {
 }
 
 impl CatalogError {
+    /// Whether what was asked is at fault, in which case nothing was committed.
+    pub fn is_callers(&self) -> bool {
+        matches!(
+            self,
+            Self::UnknownTable { .. }
+                | Self::NameTaken { .. }
+                | Self::InvalidName
+                | Self::HasView { .. }
+                | Self::ExtentGone(_)
+                | Self::Schema(_)
+                | Self::Policy(_)
+        )
+    }
+
     pub(crate) fn io(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
         move |cause| Self::Io { action, path: path.to_owned(), cause }
     }

@@ -10,6 +10,7 @@ use crate::{Catalog, CatalogError, Result};
 /// Enough for several rounds of merging over 2,048 partitions.
 const KEPT_OPERATIONS: i64 = 20_000;
 
+/// What an [`Operation`] did.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum OperationKind {
     Ingest,
@@ -54,6 +55,7 @@ impl OperationKind {
     }
 }
 
+/// How an [`Operation`] ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum OperationState {
     Completed,
@@ -64,6 +66,7 @@ pub enum OperationState {
 impl OperationState {
     const ALL: [Self; 2] = [Self::Completed, Self::Abandoned];
 
+    /// As Kusto's `.show operations` has it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Completed => "Completed",
@@ -72,16 +75,26 @@ impl OperationState {
     }
 }
 
+/// A load or a piece of maintenance, as the log has it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Operation {
+    /// The table's name at the time.
     pub table: String,
+    /// What it did.
     pub kind: OperationKind,
+    /// How it ended.
     pub state: OperationState,
+    /// When it began.
     pub started: Timestamp,
+    /// When it ended.
     pub finished: Timestamp,
+    /// The rows that it loaded, rewrote or removed.
     pub rows: u64,
+    /// The extents that it replaced or removed.
     pub extents_in: u64,
+    /// The extents that it wrote.
     pub extents_out: u64,
+    /// Its share of the processor time and memory, if that was recorded.
     pub usage: Option<Usage>,
 }
 

@@ -24,6 +24,8 @@ pub enum IngestError {
     Schema { file: PathBuf, cause: SchemaError },
     #[error("{0} has no columns to load")]
     NoColumns(PathBuf),
+    #[error("one input would settle the date order or decimal mark of another; load them apart")]
+    SharedSpelling,
     /// What the caller's own batches failed with.
     #[error(transparent)]
     Batches(arrow::error::ArrowError),

@@ -83,6 +83,7 @@ impl SourceFiles {
         Self(vec![SourceFile { name: name.into(), content: Content::Batches(batches) }])
     }
 
+    /// Absolute for files, and the name of any other input.
     pub fn paths(&self) -> Vec<&Path> {
         self.0.iter().map(SourceFile::path).collect()
     }
@@ -95,6 +96,12 @@ impl SourceFiles {
 
     pub(crate) fn has(&self, path: &Path) -> bool {
         path.canonicalize().is_ok_and(|path| self.paths().contains(&&*path))
+    }
+}
+
+impl FromIterator<Self> for SourceFiles {
+    fn from_iter<I: IntoIterator<Item = Self>>(parts: I) -> Self {
+        Self(parts.into_iter().flat_map(|part| part.0).collect())
     }
 }
 

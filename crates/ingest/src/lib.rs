@@ -45,11 +45,16 @@ use windrow_model::{ExtentMeta, Forecast, Lineage, Policy, Table, TimeRange, Tim
 
 type Result<T> = std::result::Result<T, IngestError>;
 
+/// What a load did.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct IngestReport {
     /// How many files were loaded.
     pub files: u64,
+    /// The rows of each of them.
+    pub file_rows: Vec<u64>,
+    /// The size of the new extents.
     pub written: Totals,
+    /// The new extents.
     pub extents: Vec<ExtentMeta>,
     /// Files that the table already had, with the same path and content.
     pub skipped: Vec<PathBuf>,
@@ -170,6 +175,7 @@ impl Loader<'_> {
         report.rejected =
             options.rejects.as_ref().map_or(Ok(0), |path| prepared.write_rejects(path))?;
         (report.files, report.written) = (prepared.files() as u64, Totals::of(&extents));
+        report.file_rows = prepared.file_rows();
         report.notes.append(&mut prepared.notes);
         report.extents.clone_from(&extents);
         let loaded: Vec<LoadedFile> = fingerprints.iter().map(|file| file.file.clone()).collect();

@@ -36,23 +36,30 @@ pub struct IngestOptions {
     /// For maintenance, which alone loads into materialized views.
     #[doc(hidden)]
     pub view_step: Option<ViewStep>,
+    /// How to read the files.
     pub read: ReadOptions,
 }
 
 /// How to read the files, where they do not say so themselves.
 #[derive(Debug, Clone, Default)]
 pub struct ReadOptions {
+    /// The default goes by each file's first bytes and its extension.
     pub format: Option<Format>,
     /// An ASCII character.
     pub delimiter: Option<u8>,
+    /// Of text. The default is UTF-8, or what a byte order mark says.
     pub encoding: Option<&'static encoding_rs::Encoding>,
+    /// Where delimited text names its columns.
     pub header: Header,
     /// Types for these columns. Without a header, also the columns' names, in order.
     pub schema: Schema,
     /// Refuse a value that would add a column to the table, or change a column's type.
     pub keep_schema: bool,
+    /// Refuse to settle one input's date order or decimal mark by the values of another.
+    pub inputs_are_unrelated: bool,
     /// For times without a zone.
     pub zone: Option<Zone>,
+    /// For dates such as 03/04/2024. By default the column's other values decide.
     pub date_order: Option<DateOrder>,
     /// With a mark given, the other one and spaces may group thousands.
     pub decimal_mark: Option<DecimalMark>,
@@ -62,6 +69,7 @@ pub struct ReadOptions {
     pub nulls: Vec<String>,
 }
 
+/// The kind of a file, under any compression.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {
     Parquet,
@@ -71,6 +79,27 @@ pub enum Format {
     Csv,
     /// Objects, a line each or in an array.
     Json,
+}
+
+impl ReadOptions {
+    /// For one of Kusto's format names. As in Kusto, delimited text has no header.
+    pub fn of_kusto_format(name: &str) -> Result<Self, &'static str> {
+        let (format, delimiter) = match &*name.to_lowercase() {
+            "csv" => (Format::Csv, Some(b',')),
+            "tsv" => (Format::Csv, Some(b'\t')),
+            "psv" => (Format::Csv, Some(b'|')),
+            "scsv" => (Format::Csv, Some(b';')),
+            "sohsv" => (Format::Csv, Some(1)),
+            "json" | "multijson" => (Format::Json, None),
+            "parquet" => (Format::Parquet, None),
+            _ => {
+                return Err(
+                    "Windrow reads csv, tsv, psv, scsv, sohsv, json, multijson and parquet",
+                );
+            }
+        };
+        Ok(Self { format: Some(format), delimiter, header: Header::Absent, ..Self::default() })
+    }
 }
 
 /// Where delimited text names its columns.
@@ -86,12 +115,14 @@ pub enum Header {
     Ignored,
 }
 
+/// What stands between a number's whole part and its fraction.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum DecimalMark {
     Point,
     Comma,
 }
 
+/// The unit of a number that stands for a time since 1970.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum EpochUnit {
     Seconds,

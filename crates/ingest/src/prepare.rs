@@ -93,6 +93,12 @@ impl Prepared {
             return Err(IngestError::NoColumns(part.input.name.clone()));
         }
         columns.check_asked()?;
+        let must_not_share = options.read.inputs_are_unrelated && parts.len() > 1;
+        if must_not_share
+            && context.plans.by_name.lock().values().any(|plan| plan.reading.is_answered())
+        {
+            return Err(IngestError::SharedSpelling);
+        }
         let notes = parts.iter().filter_map(|part| part.found.note.clone());
         let notes =
             at_most_some(notes.chain(columns.notes(&context.plans.by_name.lock())).collect());
@@ -108,6 +114,10 @@ impl Prepared {
 
     pub fn files(&self) -> usize {
         self.parts.len()
+    }
+
+    pub(crate) fn file_rows(&self) -> Vec<u64> {
+        self.parts.iter().map(Part::rows).collect()
     }
 
     /// The rows of one file. A Parquet file's footer is read again on each call.

@@ -16,7 +16,15 @@ pub struct KqlError {
     pub message: String,
     pub line: usize,
     pub column: usize,
+    /// The parser found it, and not a later stage.
+    pub is_syntax: bool,
     excerpt: String,
+}
+
+impl KqlError {
+    pub(crate) fn of_syntax(self) -> Self {
+        Self { is_syntax: true, ..self }
+    }
 }
 
 impl Problem {
@@ -40,6 +48,7 @@ impl Problem {
             message: self.message,
             line: earlier.matches('\n').count() + 1,
             column: column + 1,
+            is_syntax: false,
             excerpt: format!(
                 "  {before}{after}\n  {}{}",
                 " ".repeat(column.min(CONTEXT)),

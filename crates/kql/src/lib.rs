@@ -31,17 +31,17 @@ pub const MAX_STATEMENTS: usize = 1000;
 
 /// A query. A command is refused.
 pub fn parse(text: &str) -> Result<Block, KqlError> {
-    Parser::read_all(text, Parser::query)
+    Parser::read_all(text, Parser::query).map_err(KqlError::of_syntax)
 }
 
 /// A query or a command.
 pub fn parse_request(text: &str) -> Result<Request, KqlError> {
-    Parser::read_all(text, Parser::request)
+    Parser::read_all(text, Parser::request).map_err(KqlError::of_syntax)
 }
 
 /// A function as it is stored: `(parameters) { body }`.
 pub fn parse_function(text: &str) -> Result<Function, KqlError> {
-    Parser::read_all(text, Parser::function)
+    Parser::read_all(text, Parser::function).map_err(KqlError::of_syntax)
 }
 
 /// `name` as KQL has to spell it.
@@ -58,6 +58,23 @@ pub fn quoted_name(name: &str) -> String {
 /// Whether `text` starts with a dot, after any comments.
 pub fn is_command(text: &str) -> bool {
     lexer::skip_blanks(text).starts_with('.')
+}
+
+/// Whether `text` is a command that would change the database.
+pub fn is_write(text: &str) -> bool {
+    let writes =
+        |request| matches!(request, Request::Command { command, .. } if !command.only_shows());
+    is_command(text) && parse_request(text).is_ok_and(writes)
+}
+
+/// The limits that a query's `set` statements ask for, as names and values.
+pub fn limits_set_in(text: &str) -> Vec<(String, String)> {
+    let block = text.contains("set").then(|| parse(text).ok()).flatten();
+    let limit = |statement| match statement {
+        Statement::Limit(name, value) => Some((name, value)),
+        _ => None,
+    };
+    block.into_iter().flat_map(|block| block.statements).filter_map(limit).collect()
 }
 
 /// Whether `text` ends inside brackets or a string of several lines, or after a `<|`.

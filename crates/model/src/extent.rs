@@ -240,12 +240,16 @@ impl ExtentMeta {
 /// The size of a set of extents.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Totals {
+    /// How many there are.
     pub extents: u64,
+    /// Their rows.
     pub rows: u64,
+    /// The bytes of their files.
     pub bytes: u64,
 }
 
 impl Totals {
+    /// The sum over `extents`.
     pub fn of(extents: &[impl std::borrow::Borrow<ExtentMeta>]) -> Self {
         extents.iter().map(|extent| extent.borrow().totals()).sum()
     }

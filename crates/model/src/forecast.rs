@@ -10,8 +10,10 @@ const TINY_ROWS: u64 = 10_000;
 /// The size that advice aims for: a dozen pages, so that the page index has something to skip.
 const ADVISED_ROWS: u64 = 50_000;
 
+/// The extents that partitioning will make, which prints with advice if they would be tiny.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Forecast {
+    /// The keys that they will be cut by.
     pub definition: KeyDefinition,
     /// The extents expected, and the rows and bytes that they will share.
     pub totals: Totals,

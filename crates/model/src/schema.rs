@@ -148,6 +148,7 @@ impl ColumnType {
         self.is_text() || matches!(self, Self::Int | Self::Long)
     }
 
+    /// Whether its Arrow type is a string.
     pub fn is_stored_as_text(&self) -> bool {
         self.is_text() || *self == Self::Dynamic
     }
@@ -157,14 +158,17 @@ impl ColumnType {
         self.is_nested() || *self == Self::Dynamic
     }
 
+    /// Whether it is a string or a guid.
     pub fn is_text(&self) -> bool {
         matches!(self, Self::String | Self::Guid)
     }
 
+    /// Whether it is a datetime of either unit.
     pub fn is_datetime(&self) -> bool {
         matches!(self, Self::Datetime(_))
     }
 
+    /// Whether it is a list, a struct or a map.
     pub fn is_nested(&self) -> bool {
         matches!(self, Self::List(_) | Self::Struct(_) | Self::Map(..))
     }
@@ -313,18 +317,23 @@ impl fmt::Display for ColumnType {
     }
 }
 
+/// A name and a type.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Column {
+    /// Case matters in it.
     pub name: String,
+    /// The type of its values.
     #[serde(rename = "type")]
     pub kind: ColumnType,
 }
 
 impl Column {
+    /// The column `name`, of the type `kind`.
     pub fn new(name: impl Into<String>, kind: ColumnType) -> Self {
         Self { name: name.into(), kind }
     }
 
+    /// As extent files are written.
     pub fn field(&self) -> Field {
         let field = Field::new(&self.name, self.kind.arrow(), true);
         if self.kind == ColumnType::Dynamic { field.with_metadata(json::marker()) } else { field }
@@ -354,10 +363,12 @@ impl Column {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Schema {
+    /// In the order in which the table gained them.
     pub columns: Vec<Column>,
 }
 
 impl Schema {
+    /// The index of the column `name`.
     pub fn position(&self, name: &str) -> Option<usize> {
         self.columns.iter().position(|column| column.name == name)
     }
@@ -370,6 +381,7 @@ impl Schema {
         })
     }
 
+    /// The column that orders rows unless the user names another.
     pub fn first_datetime(&self) -> Option<&Column> {
         self.columns.iter().find(|column| column.kind.is_datetime())
     }

@@ -5,12 +5,12 @@ use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use datafusion::catalog::TableProvider;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::prelude::SessionConfig;
-use tokio::runtime::Runtime;
 use windrow_catalog::Snapshot;
 use windrow_kql::{Block, Render};
 use windrow_model::{Commit, Schema, Table, Timestamp};
@@ -22,6 +22,7 @@ use crate::profile::{Cost, Profile, ScanCost, first_grouping};
 use crate::provider::{self, QueryScope, Tables};
 use crate::rules::with_rules;
 use crate::scan::FileCache;
+use crate::threads::Threads;
 use crate::{Language, Query, QueryError, Result, Rows, sql};
 
 /// Up to this many rows after pruning, handing work to other threads costs more than it saves.
@@ -29,7 +30,7 @@ const SERIAL_ROWS: u64 = 300_000;
 
 /// What the queries of one database share: threads, a memory pool and open extents.
 pub struct Engine {
-    runtime: Arc<Runtime>,
+    runtime: Arc<Threads>,
     environment: Arc<RuntimeEnv>,
     files: Arc<FileCache>,
     threads: usize,
@@ -100,16 +101,9 @@ impl Runner for Subqueries<'_> {
 impl Engine {
     /// Sorts and aggregations of all running queries share `memory` bytes, and spill beyond that.
     pub fn new(threads: usize, memory: u64) -> Result<Self> {
-        let runtime = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads(threads)
-            .thread_name("windrow-query")
-            // Running a plan recurses through its steps and their expressions.
-            .thread_stack_size(64 << 20)
-            .build()
-            .map_err(QueryError::Threads)?;
         let pool = Arc::new(QueryMemory::new(memory as usize));
         Ok(Self {
-            runtime: Arc::new(runtime),
+            runtime: Arc::new(Threads::new(threads)?),
             environment: RuntimeEnvBuilder::new().with_memory_pool(pool).build_arc()?,
             files: Arc::new(FileCache::new(memory / 8)),
             threads,
@@ -179,6 +173,16 @@ impl Engine {
         )?)
     }
 
+    /// `table` as SQL sees it, for another DataFusion session.
+    pub fn table_provider(
+        &self,
+        snapshot: Snapshot,
+        table: &str,
+    ) -> Result<Arc<dyn TableProvider>> {
+        let scope = self.scope(Tables::Stored(snapshot), Query::sql(""));
+        sql::provider(&scope, &scope.find_table(table)?)
+    }
+
     /// Tells what `query` would read and why. Its scalar subqueries run, and with `analyze` all of it.
     pub fn explain(
         &self,
@@ -223,7 +227,7 @@ impl Engine {
     }
 
     fn start(&self, planned: &Planned) -> Result<Rows> {
-        let _spawns_tasks = self.runtime.enter();
+        let _spawns_tasks = self.runtime.handle().enter();
         let stream = execute_stream(planned.physical.clone(), planned.task.clone())?;
         let Logical { columns, render, scope, .. } = &planned.logical;
         Ok(Rows::new(
@@ -253,7 +257,7 @@ impl Engine {
             Language::Sql => {
                 let plan =
                     sql::plan(&self.session(Language::Sql, true).state, query.text, &scope, now);
-                Ok(Logical::of(self.runtime.block_on(plan)?, scope))
+                Ok(Logical::of(self.runtime.wait(plan)?, scope))
             }
         }
     }
@@ -287,9 +291,8 @@ impl Engine {
             cost.scans.extend(costs(subquery)?);
         }
         let Session { state, task } = self.session(logical.scope.language, is_serial);
-        let physical = self
-            .runtime
-            .block_on(state.query_planner().create_physical_plan(&logical.plan, state))?;
+        let physical =
+            self.runtime.wait(state.query_planner().create_physical_plan(&logical.plan, state))?;
         Ok(Planned { logical, physical, task: task.clone(), cost })
     }
 

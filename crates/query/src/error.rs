@@ -25,6 +25,23 @@ pub enum QueryError {
     Catalog(#[from] CatalogError),
     #[error("cannot start the query threads: {0}")]
     Threads(std::io::Error),
+    #[error("the query was cancelled")]
+    Cancelled,
+}
+
+impl QueryError {
+    /// Whether the query is at fault, and not storage or Windrow.
+    pub fn is_callers(&self) -> bool {
+        use DataFusionError::{External, Internal, IoError};
+        match self {
+            Self::Engine(error) => {
+                !matches!(error.find_root(), External(_) | Internal(_) | IoError(_))
+            }
+            Self::Catalog(error) => error.is_callers(),
+            Self::Threads(_) => false,
+            Self::Kql(_) | Self::ReadOnly | Self::Memory(_) | Self::Cancelled => true,
+        }
+    }
 }
 
 fn describe(error: &DataFusionError) -> String {
@@ -52,6 +69,11 @@ impl From<DataFusionError> for QueryError {
     fn from(error: DataFusionError) -> Self {
         match error.find_root() {
             DataFusionError::ResourcesExhausted(detail) => Self::Memory(detail.clone()),
+            DataFusionError::External(cause)
+                if matches!(cause.downcast_ref(), Some(Self::Cancelled)) =>
+            {
+                Self::Cancelled
+            }
             _ => Self::Engine(error),
         }
     }

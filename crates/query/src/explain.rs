@@ -23,14 +23,20 @@ use crate::prune::{Pruned, matching_rows, pages_size};
 /// The figures are sums over the query's scans. An extent counts as scanned if it is opened.
 #[derive(Debug, Clone, Serialize)]
 pub struct Explanation {
+    /// Extents in the tables.
     pub extents_total: u64,
+    /// Extents that pruning left.
     pub extents_scanned: u64,
+    /// Rows in the tables.
     pub rows_total: u64,
     /// Rows in the scanned extents.
     pub rows_scanned: u64,
+    /// Present if the query was run.
     #[serde(flatten)]
     pub analysis: Option<Analysis>,
+    /// One for each time that the query reads a table.
     pub scans: Vec<ScanExplanation>,
+    /// The filters that could not prune, each with the reason.
     pub unused_filters: Vec<UnusedFilter>,
 }
 

@@ -18,6 +18,7 @@ mod rules;
 mod scan;
 mod serial;
 mod sql;
+mod threads;
 
 pub use engine::Engine;
 pub use error::QueryError;
@@ -26,32 +27,50 @@ pub use lower::{ViewPart, function_names};
 pub use profile::{Cost, Profile, ScanCost, ScanProfile};
 pub use provider::Tables;
 pub use rows::Rows;
+pub use tokio_util::sync::CancellationToken;
 
 type Result<T> = std::result::Result<T, QueryError>;
 
+/// What a query is written in.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Language {
     /// A null string reads as an empty one.
     Kql,
+    /// Read-only, in DataFusion's dialect.
     Sql,
 }
 
+/// A query's text, and how to run it.
 #[derive(Debug, Clone, Copy)]
 pub struct Query<'a> {
+    /// The query.
     pub text: &'a str,
+    /// What `text` is written in.
     pub language: Language,
+    /// See [`Self::without_pruning`].
     pub prune: bool,
     /// Gives each table its hidden column, [`windrow_model::ORIGIN_COLUMN`].
     pub show_origin: bool,
     /// The names and values for `declare query_parameters`.
     pub parameters: &'a [(String, String)],
+    /// Once this is cancelled, the query ends with [`QueryError::Cancelled`].
+    pub cancel: Option<&'a CancellationToken>,
 }
 
 impl<'a> Query<'a> {
+    /// A query in KQL.
     pub fn kql(text: &'a str) -> Self {
-        Self { text, language: Language::Kql, prune: true, show_origin: false, parameters: &[] }
+        Self {
+            text,
+            language: Language::Kql,
+            prune: true,
+            show_origin: false,
+            parameters: &[],
+            cancel: None,
+        }
     }
 
+    /// A query in SQL.
     pub fn sql(text: &'a str) -> Self {
         Self { language: Language::Sql, ..Self::kql(text) }
     }

@@ -17,8 +17,10 @@ use crate::prune::Pruned;
 /// A query that touches more partitions than this says nothing about which are hot.
 const MOST_PARTITIONS_LISTED: usize = 64;
 
+/// What a query asks of the layout.
 #[derive(Debug, Clone)]
 pub struct Profile {
+    /// One for each time that the query reads a table.
     pub scans: Vec<ScanProfile>,
     /// The columns that rows are grouped or joined by.
     pub grouped: BTreeSet<String>,
@@ -120,20 +122,30 @@ pub(crate) fn first_grouping(plan: &LogicalPlan) -> Option<&LogicalPlan> {
 /// What a query took, without the time that its reader spent between batches.
 #[derive(Debug, Clone, Default)]
 pub struct Cost {
+    /// For planning and running.
     pub time: Duration,
+    /// One for each time that the query reads a table.
     pub scans: Vec<ScanCost>,
 }
 
+/// What pruning left for one scan.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ScanCost {
+    /// The table's name.
     pub table: String,
     /// The table's key definition at the time, as it prints.
     pub keys: Option<String>,
+    /// Whether no filter picked partitions.
     pub is_fan_out: bool,
+    /// The extents to open.
     pub extents: u64,
+    /// The rows in them.
     pub rows: u64,
     /// The leading values of the partitions that were scanned, unless they were many or all.
     pub partitions: Vec<i64>,
+    /// The hash partitions that the filters pick, whether or not their rows are partitioned yet.
+    #[serde(skip)]
+    pub picked: BTreeSet<u32>,
 }
 
 impl ScanCost {
@@ -147,7 +159,9 @@ impl ScanCost {
         let partitions =
             current.filter_map(|extent| Some(extent.partition.as_ref()?.value.leading())).unique();
         let partitions: Vec<i64> = partitions.take(MOST_PARTITIONS_LISTED + 1).collect();
+        let key = table.table.definition().and_then(|definition| definition.hash.as_ref());
         Self {
+            picked: key.and_then(|key| pruned.predicate.partitions(key)).unwrap_or_default(),
             table: table.table.name.clone(),
             keys: table.table.definition().map(ToString::to_string),
             is_fan_out,

@@ -23,7 +23,7 @@ use crate::error::external;
 use crate::prune::{Predicate, Pruned, prune};
 use crate::scan::{FileCache, Scan, ScanExec};
 use crate::serial::Serial;
-use crate::{Language, Query};
+use crate::{CancellationToken, Language, Query};
 
 /// What the table names in a query stand for.
 pub enum Tables {
@@ -38,6 +38,7 @@ pub(crate) struct QueryScope {
     files: Arc<FileCache>,
     pub(crate) language: Language,
     pub(crate) prune: bool,
+    pub(crate) cancel: CancellationToken,
     show_origin: bool,
     pub(crate) memory: u64,
     /// Set only for `explain --analyze`, since counting has a cost.
@@ -47,7 +48,17 @@ pub(crate) struct QueryScope {
 impl QueryScope {
     pub(crate) fn new(tables: Tables, files: Arc<FileCache>, query: Query, memory: u64) -> Self {
         let Query { language, prune, show_origin, .. } = query;
-        Self { tables, files, language, prune, show_origin, memory, bytes_read: OnceLock::new() }
+        let cancel = query.cancel.cloned().unwrap_or_default();
+        Self {
+            tables,
+            files,
+            language,
+            prune,
+            cancel,
+            show_origin,
+            memory,
+            bytes_read: OnceLock::new(),
+        }
     }
 
     pub(crate) fn snapshot(&self) -> Option<&Snapshot> {

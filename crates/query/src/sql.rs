@@ -100,7 +100,10 @@ pub(crate) async fn plan(
 }
 
 /// A materialized view is its KQL plan, so its strings are never null.
-fn provider(scope: &Arc<QueryScope>, table: &Arc<Table>) -> Result<Arc<dyn TableProvider>> {
+pub(crate) fn provider(
+    scope: &Arc<QueryScope>,
+    table: &Arc<Table>,
+) -> Result<Arc<dyn TableProvider>> {
     let Some(view) = &table.view else {
         return Ok(Arc::new(scope.extents_of(table.clone(), Vec::new(), Language::Sql, None)));
     };

@@ -23,19 +23,24 @@ const STACK_BYTES: usize = 256 << 20;
 /// What a [`Database`] may use.
 #[derive(Clone)]
 pub struct Options {
+    /// What commands and clients call the database. The default is `default`.
+    pub name: String,
     /// Bytes. The default is 1 GiB for loads and maintenance, and 4 GiB for queries.
     pub memory: Option<u64>,
     /// The default is one for each core.
     pub threads: Option<NonZeroUsize>,
     /// Whether queries are recorded, for `advise` and `report`. They are by default.
     pub history: bool,
+    /// Hears how far long work is.
     pub progress: Arc<dyn Progress + Send>,
+    /// Gives the current time.
     pub clock: Arc<dyn Fn() -> Timestamp + Send + Sync>,
 }
 
 impl Default for Options {
     fn default() -> Self {
         Self {
+            name: "default".to_owned(),
             memory: None,
             threads: None,
             history: true,
@@ -46,6 +51,7 @@ impl Default for Options {
 }
 
 impl Options {
+    /// The number of threads that work is shared among.
     pub fn threads(&self) -> usize {
         self.threads
             .or_else(|| std::thread::available_parallelism().ok())
@@ -74,13 +80,20 @@ impl Options {
 
 /// A database folder. Any number of threads and processes may use one at the same time.
 ///
-/// Calls block. From async code, make them where blocking is allowed.
+/// Calls block, so async code should make long ones where blocking is allowed. A query's rows can be
+/// awaited, with [`Rows::into_stream`].
 pub struct Database {
     pub(crate) catalog: Catalog,
     options: Options,
     /// Both start on first use, so that a command pays only for the threads that it needs.
     pool: OnceLock<ThreadPool>,
     engine: OnceLock<Engine>,
+}
+
+impl std::fmt::Debug for Database {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Database").field(&self.folder()).finish()
+    }
 }
 
 fn get_or_try<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
@@ -237,6 +250,12 @@ impl Database {
         Ok(self.catalog.snapshot()?)
     }
 
+    /// The absolute path of the database's folder.
+    pub fn folder(&self) -> &Path {
+        self.catalog.root()
+    }
+
+    /// What it was opened with.
     pub fn options(&self) -> &Options {
         &self.options
     }

@@ -13,16 +13,21 @@ const TABLE: &str = "Telemetry";
 const POLICY: &str = r#"{"PartitionKeys": [{"ColumnName": "TenantId", "Kind": "Hash"}]}"#;
 const TIMED_RUNS: usize = 5;
 
+/// What [`run_demo`] measured.
 #[derive(Debug, Clone)]
 pub struct Demo {
     /// What each step did, and how long it took.
     pub steps: Vec<(String, Duration)>,
+    /// Each before and after partitioning.
     pub queries: Vec<DemoQuery>,
 }
 
+/// One query of the demo.
 #[derive(Debug, Clone)]
 pub struct DemoQuery {
+    /// What it asks, in words.
     pub title: &'static str,
+    /// Its KQL.
     pub text: String,
     /// In arrival order.
     pub before: Measurement,
@@ -30,11 +35,14 @@ pub struct DemoQuery {
     pub after: Measurement,
 }
 
+/// A query's cost on one layout.
 #[derive(Debug, Clone, Copy)]
 pub struct Measurement {
     /// The median of five runs.
     pub time: Duration,
+    /// Extents that pruning left.
     pub extents_scanned: u64,
+    /// Extents in the table.
     pub extents_total: u64,
 }
 

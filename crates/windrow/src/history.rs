@@ -20,13 +20,18 @@ const FILE_BYTES: u64 = 4 << 20;
 /// A longer query is not recorded.
 const MOST_TEXT_BYTES: usize = 16 << 10;
 
+/// One query of [`Database::history`].
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct QueryRecord {
     /// When the query started, in microseconds since 1970.
     pub started: i64,
+    /// Otherwise it is KQL.
     pub is_sql: bool,
+    /// The query.
     pub text: String,
+    /// For planning and running it.
     pub milliseconds: f64,
+    /// What pruning left of each table that it read.
     pub scans: Vec<ScanCost>,
 }
 

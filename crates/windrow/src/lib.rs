@@ -24,9 +24,13 @@
 //! # }
 //! ```
 
+#![warn(missing_docs)]
+
+mod access;
 mod command;
 mod database;
 mod demo;
+mod embed;
 mod error;
 mod history;
 mod listing;
@@ -35,13 +39,17 @@ mod retention;
 mod sample;
 mod script;
 mod service;
+mod streaming;
 mod verify;
 mod views;
 mod watch;
 
+pub use access::Access;
+pub use arrow;
 pub use database::{Database, Options};
+pub use datafusion;
 pub use demo::{Demo, DemoQuery, Measurement, run_demo};
-pub use error::Error;
+pub use error::{Error, Fault};
 pub use history::{QueryRecord, SHELL_HISTORY};
 pub use listing::Listing;
 pub use retention::Restored;
@@ -53,13 +61,20 @@ pub use watch::Watch;
 pub use windrow_catalog::{Operation, OperationKind, OperationState};
 pub use windrow_extent::{Progress, Silent};
 pub use windrow_ingest::{
-    DecimalMark, EpochUnit, Format, Header, IngestOptions, IngestReport, ReadOptions, SourceFiles,
+    DecimalMark, EpochUnit, Format, Header, IngestError, IngestOptions, IngestReport, ReadOptions,
+    SourceFiles,
 };
-pub use windrow_kql::{Render, is_command, is_unfinished, operator_names, quoted_name};
+pub use windrow_kql::{
+    Render, is_command, is_unfinished, is_write, limits_set_in, operator_names, quoted_name,
+};
 pub use windrow_model::{
     Column, ColumnType, DateOrder, Forecast, PartitioningPolicy, Policy, PolicyKind, Schema,
     Timespan, Timestamp, Totals, Zone, json, text,
 };
-pub use windrow_query::{Explanation, Language, Profile, Query, QueryError, Rows, function_names};
+pub use windrow_query::{
+    CancellationToken, Cost, Explanation, Language, Profile, Query, QueryError, Rows, ScanCost,
+    function_names,
+};
 
+/// The outcome of a call that can fail.
 pub type Result<T> = std::result::Result<T, Error>;

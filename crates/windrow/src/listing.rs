@@ -20,6 +20,7 @@ pub struct Listing<'a, T> {
 }
 
 impl<'a, T> Listing<'a, T> {
+    /// Starts a listing with a row for each of `items`.
     pub fn of(items: &'a [T]) -> Self {
         Self { items, columns: Vec::new() }
     }
@@ -39,6 +40,7 @@ impl<'a, T> Listing<'a, T> {
         self.items.iter().map(value).collect()
     }
 
+    /// Adds a string column.
     #[must_use]
     pub fn text(self, name: &'static str, value: impl Fn(&T) -> Option<String>) -> Self {
         let column: StringArray = self.map(value);
@@ -73,6 +75,7 @@ impl<'a, T> Listing<'a, T> {
         self.marked(name, ColumnType::Dynamic, texts)
     }
 
+    /// Adds a long column.
     #[must_use]
     pub fn long(self, name: &'static str, value: impl Fn(&T) -> Option<u64>) -> Self {
         let column: Int64Array = self.map(|item| Some(value(item)? as i64));
@@ -92,6 +95,7 @@ impl<'a, T> Listing<'a, T> {
         self.with(name, column)
     }
 
+    /// Adds a timespan column.
     #[must_use]
     pub fn span(self, name: &'static str, value: impl Fn(&T) -> Option<Timespan>) -> Self {
         let column: DurationMicrosecondArray =
@@ -99,18 +103,21 @@ impl<'a, T> Listing<'a, T> {
         self.with(name, column)
     }
 
+    /// Adds a bool column.
     #[must_use]
     pub fn flag(self, name: &'static str, value: impl Fn(&T) -> bool) -> Self {
         let column: BooleanArray = self.map(|item| Some(value(item)));
         self.with(name, column)
     }
 
+    /// Adds a datetime column.
     #[must_use]
     pub fn time(self, name: &'static str, value: impl Fn(&T) -> Option<Timestamp>) -> Self {
         let column: TimestampMicrosecondArray = self.map(|item| Some(value(item)?.micros()));
         self.with(name, column.with_timezone("UTC"))
     }
 
+    /// The columns so far.
     pub fn finish(self) -> Result<RecordBatch> {
         let (fields, arrays): (Vec<_>, Vec<_>) = self.columns.into_iter().unzip();
         Ok(RecordBatch::try_new(Arc::new(Schema::new(fields)), arrays)?)

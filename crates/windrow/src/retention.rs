@@ -8,6 +8,7 @@ use crate::{Database, Error, Operation, Result};
 /// What [`Database::restore`] did.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Restored {
+    /// The extents that are back.
     pub restored: Totals,
     /// These are still past the retention period, or a column's type no longer holds their values.
     pub left: Totals,

@@ -99,7 +99,9 @@ const SOURCES: [&str; 8] =
 /// The shape of the telemetry to generate. The same shape always gives the same rows.
 #[derive(Debug, Clone)]
 pub struct Sample {
+    /// Rows in all.
     pub rows: u64,
+    /// Distinct tenants.
     pub tenants: u32,
     /// The tenant of rank `r` has weight `1 / r^skew`, so zero spreads rows evenly.
     pub skew: f64,
@@ -107,6 +109,7 @@ pub struct Sample {
     pub days: u32,
     /// The share of rows whose time is anywhere in those days, instead of following arrival order.
     pub out_of_order: f64,
+    /// The same seed and settings give the same rows.
     pub seed: u64,
 }
 

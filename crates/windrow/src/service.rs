@@ -21,6 +21,8 @@ const SECOND: i128 = 1_000_000_000;
 const ROWS_PER_PARTITION: u64 = 16_384;
 /// but no longer than this.
 pub(crate) const PATIENCE: Timespan = Timespan(60 * SECOND);
+/// The first backlog under a policy waits only for a pause of this length, so that users see it work.
+const FIRST_PATIENCE: Timespan = Timespan(5 * SECOND);
 /// How often a table is looked at for expired extents, and for merges that time has made due.
 const REVIEW: Timespan = Timespan(30 * SECOND);
 /// How often views and unpartitioned tables take up new loads.
@@ -34,8 +36,11 @@ const LONGEST_REST: Timespan = Timespan::hours(1);
 #[derive(Debug, thiserror::Error)]
 #[error("{table}: {cause}. That work waits {rest}, and the rest goes on")]
 pub struct Setback {
+    /// The table that the work was for.
     pub table: String,
+    /// Why it failed.
     pub cause: Error,
+    /// How long it waits.
     pub rest: Timespan,
 }
 
@@ -67,6 +72,7 @@ pub struct Maintainer<'a> {
 }
 
 impl Database {
+    /// The background service, which does nothing until it is [run](Maintainer::run).
     pub fn maintainer(&self) -> Maintainer<'_> {
         Maintainer {
             database: self,
@@ -179,8 +185,12 @@ impl Maintainer<'_> {
         let is_large = |extents: &[Arc<ExtentMeta>]| {
             Totals::of(extents).rows >= wanted.max(policy.min_rows_per_operation)
         };
-        let is_overdue =
-            |extent: &Arc<ExtentMeta>| database.now() - extent.lineage.loaded.min >= PATIENCE;
+        let newest = backlog.iter().map(|extent| extent.lineage.loaded.max).max();
+        let is_first = newest.is_some_and(|newest| database.now() - newest >= FIRST_PATIENCE)
+            && snapshot.totals(table)?.extents == backlog.len() as u64;
+        let is_overdue = |extent: &Arc<ExtentMeta>| {
+            is_first || database.now() - extent.lineage.loaded.min >= PATIENCE
+        };
         let room = |extent: &ExtentMeta| pass_share(table, extent, memory);
         let operations = windrow_partitioner::plan_operations(table, &backlog, room);
         // The newest may be the few that an operation had no room for, and they can wait for more.

@@ -7,9 +7,12 @@ use windrow_model::Totals;
 
 use crate::{Database, Result};
 
+/// What [`Database::verify`] found.
 #[derive(Debug, Clone, Default)]
 pub struct Verification {
+    /// How many tables were checked.
     pub tables: u64,
+    /// The extents that were read.
     pub checked: Totals,
     /// Empty if the database is sound.
     pub problems: Vec<String>,

@@ -18,6 +18,7 @@ pub struct Watch<'a> {
 }
 
 impl Database {
+    /// Starts loading each finished file under `folder` into `table`, once, as [`Watch::poll`] is called.
     pub fn watch<'a>(
         &'a self,
         table: &'a str,

@@ -126,6 +126,7 @@ impl From<Reading> for ReadOptions {
             header: args.header_line.map_or(header, Header::Line),
             schema: args.schema.unwrap_or_default(),
             keep_schema: false,
+            inputs_are_unrelated: false,
             zone: args.timezone,
             date_order: args.date_order,
             decimal_mark: args.decimal,

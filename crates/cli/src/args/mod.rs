@@ -2,6 +2,7 @@
 
 mod analysis;
 mod load;
+mod serve;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -13,6 +14,7 @@ use windrow::{PolicyKind, Sample};
 
 pub use self::analysis::{Advise, Bench, Page, Queries, Report, Tune};
 pub use self::load::Ingest;
+pub use self::serve::Serve;
 use crate::output::Format;
 
 /// Partitions telemetry into Parquet extents under a Kusto policy, and queries it with pruning.
@@ -204,6 +206,12 @@ Examples:
     /// Check every extent against the catalog: checksums, bounds, order and partition
     #[command(after_help = "Example:\n  windrow verify --db /backups/windrow-data")]
     Verify,
+    /// Answer Kusto's clients and a web page, and maintain the database meanwhile
+    #[command(after_help = "\
+Examples:
+  windrow serve
+  windrow serve --listen 0.0.0.0:8443 --tls-cert cert.pem --tls-key key.pem")]
+    Serve(Serve),
 }
 
 #[derive(Args)]

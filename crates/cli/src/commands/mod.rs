@@ -7,6 +7,7 @@ mod load;
 mod maintenance;
 mod policy;
 mod query;
+mod serve;
 mod shell;
 
 use std::fs::File;
@@ -91,6 +92,7 @@ pub fn run(Cli { global, command }: Cli) -> Result<()> {
         Command::Tune(args) => analysis::tune(context, args),
         Command::Bench(args) => analysis::bench(context, &args),
         Command::Report(args) => analysis::report(context, &args),
+        Command::Serve(args) => serve::serve(context, args),
         Command::Verify => maintenance::verify(context),
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context as _, Result, bail, ensure};
 use arrow::compute::concat_batches;
 use windrow::{Database, Query, Rows, is_command, statements};
-use windrow_advisor::{Chart, Findings, Plot, Section};
+use windrow_advisor::{Chart, Findings, Plot};
 
 use super::{Context, read_text, save};
 use crate::args::How;
@@ -44,23 +44,13 @@ pub(super) fn query(
     if page.is_none() && (render.is_none() || output != Format::Table) {
         return output.print(&rows.schema(), rows.map(|batch| Ok(batch?)));
     }
-    let rows = all_of(rows)?;
-    let plot = render.map(|render| Plot::of(&render, &rows)).transpose()?;
+    let findings = Findings::of_result(text.to_owned(), all_of(rows)?, render.as_ref())?;
     if let Some(path) = page {
-        let findings = Findings {
-            title: "Query result".to_owned(),
-            notes: [text.to_owned()]
-                .into_iter()
-                .chain(plot.iter().flat_map(|plot| plot.notes.clone()))
-                .collect(),
-            sections: vec![Section { title: "Rows", rows: rows.clone() }],
-            charts: plot.iter().cloned().map(Chart::Plot).collect(),
-        };
         save(path, &findings.html()?)?;
     }
-    match plot.filter(|_| output == Format::Table) {
-        Some(plot) => say(&plot.text(terminal_width())),
-        None => output.print_batch(rows),
+    match (&findings.charts[..], output) {
+        ([Chart::Plot(plot)], Format::Table) => say(&plot.text(terminal_width())),
+        _ => output.print_sections(&findings.sections),
     }
 }
 

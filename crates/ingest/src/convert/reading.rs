@@ -95,6 +95,11 @@ impl Reading {
         matches!(self, Self::Missing | Self::NonFinite | Self::Scalars)
     }
 
+    /// Whether some value decided how others are read.
+    pub(crate) fn is_answered(self) -> bool {
+        matches!(self, Self::Real(Question::Answered(())) | Self::Datetime(Question::Answered(_)))
+    }
+
     fn is_number(self) -> bool {
         matches!(self, Self::Int | Self::Long | Self::Real(_) | Self::Digits)
     }

@@ -94,6 +94,13 @@ pub enum Command {
     },
 }
 
+impl Command {
+    pub fn only_shows(&self) -> bool {
+        use PolicyChange::Show;
+        matches!(self, Self::Show(_) | Self::Capacity(Show) | Self::Policy { change: Show, .. })
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Entity {
     Table,

@@ -51,6 +51,8 @@ pub enum Statement {
     Declare(Vec<Parameter>),
     /// `set query_datascope`, and whether to `hotcache`.
     DataScope(bool),
+    /// `set` of an option that changes no result, with its value.
+    Limit(String, String),
 }
 
 #[derive(Debug, Clone, PartialEq)]

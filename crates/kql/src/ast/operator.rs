@@ -169,6 +169,7 @@ pub struct Render {
 }
 
 impl Render {
+    /// The values of the property `name`, which is in lower case. Empty if it was not given.
     pub fn property(&self, name: &str) -> &[String] {
         self.properties.iter().find(|(known, _)| known == name).map_or(&[], |(_, values)| values)
     }

@@ -4,8 +4,8 @@ use super::{Parser, Result, choose, is_among, unsupported};
 use crate::lexer::TokenKind;
 use crate::{Block, Function, MAX_STATEMENTS, Parameter, ParameterType, Problem, Statement};
 
-/// Options that change only limits or speed in Kusto, and nothing here.
-const IDLE_OPTIONS: &str = "notruncation truncationmaxrecords truncationmaxsize servertimeout \
+/// Options that change only limits or speed. A server heeds some.
+const LIMITS: &str = "notruncation truncationmaxrecords truncationmaxsize servertimeout \
     norequesttimeout querytrace query_results_cache_max_age maxmemoryconsumptionperiterator \
     max_memory_consumption_per_query_per_node query_fanout_threads_percent query_fanout_nodes_percent";
 
@@ -45,7 +45,7 @@ impl Parser<'_> {
                     self.position += 2;
                     statements.push(Statement::Declare(self.parameters()?));
                 }
-                "set" if is_statement => statements.extend(self.set_option()?),
+                "set" if is_statement => statements.push(self.set_option()?),
                 "declare" | "alias" | "restrict" if is_statement => {
                     return Err(unsupported(
                         word.span,
@@ -58,16 +58,17 @@ impl Parser<'_> {
         }
     }
 
-    fn set_option(&mut self) -> Result<Option<Statement>> {
+    fn set_option(&mut self) -> Result<Statement> {
         self.advance();
         let option = self.name("the name of an option")?;
         if option.text == "query_datascope" {
             self.expect("=")?;
-            return Ok(Some(Statement::DataScope(self.data_scope()?)));
-        } else if !is_among(IDLE_OPTIONS, &option.text) {
+            return Ok(Statement::DataScope(self.data_scope()?));
+        } else if !is_among(LIMITS, &option.text) {
             return Err(unsupported(option.span, &format!("the option `{}`", option.text)));
         }
-        if self.eat("=") { self.setting().map(|_| None) } else { Ok(None) }
+        let value = if self.eat("=") { self.setting()? } else { "true".to_owned() };
+        Ok(Statement::Limit(option.text, value))
     }
 
     /// Whether it is of hot extents only.

@@ -44,6 +44,7 @@ pub enum PolicyError {
     UnknownKind { name: String, hint: String },
 }
 
+/// The kinds of [`Policy`], of which a table has at most one each.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum PolicyKind {
     Partitioning,
@@ -66,6 +67,7 @@ impl PolicyKind {
         Self::Index,
     ];
 
+    /// As commands and `--kind` spell it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Partitioning => "partitioning",
@@ -108,6 +110,7 @@ impl FromStr for PolicyKind {
     }
 }
 
+/// One of a table's policies.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Policy {
     Partitioning(PartitioningPolicy),
@@ -159,6 +162,7 @@ impl Policy {
         Ok(merged)
     }
 
+    /// The same as [`Self::parse`], for JSON that is parsed already.
     pub fn from_json(kind: PolicyKind, json: &Json) -> Result<Self, PolicyError> {
         let root = fields::Fields::new(json, "", kind.fields()).map_err(|error| match error {
             PolicyError::UnknownField { field, hint } => {
@@ -181,6 +185,7 @@ impl Policy {
         })
     }
 
+    /// Which kind it is.
     pub fn kind(&self) -> PolicyKind {
         match self {
             Self::Partitioning(_) => PolicyKind::Partitioning,
@@ -193,6 +198,7 @@ impl Policy {
         }
     }
 
+    /// In Kusto's form, which [`Self::from_json`] reads back.
     pub fn to_json(&self) -> Json {
         match self {
             Self::Partitioning(policy) => policy.to_json(),

@@ -47,15 +47,20 @@ pub struct RangePolicy {
     pub window_end: Timestamp,
 }
 
+/// Kusto's partitioning policy: a hash key, a range key, or both.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct PartitioningPolicy {
+    /// The hash key.
     pub hash: Option<HashPolicy>,
+    /// The uniform range key.
     pub range: Option<RangePolicy>,
     /// Rows loaded before this are left as they are. Without it, all rows are partitioned.
     pub effective: Option<Timestamp>,
     /// Targets for the sources of one operation. Zero means none.
     pub min_rows_per_operation: u64,
+    /// Kusto's `MaxRowCountPerOperation`.
     pub max_rows_per_operation: u64,
+    /// Kusto's `MaxOriginalSizePerOperation`, in bytes.
     pub max_original_size_per_operation: u64,
 }
 

@@ -43,6 +43,7 @@ pub struct TimeRange {
 }
 
 impl Timestamp {
+    /// 1970-01-01T00:00:00Z.
     pub const UNIX_EPOCH: Self = Self(0);
     /// 0001-01-01, from which Kusto counts ticks and datetime bins.
     pub const KUSTO_EPOCH: Self = Self(-719_162 * DAY);
@@ -52,6 +53,7 @@ impl Timestamp {
         Self::from_micros(Utc::now().timestamp_micros())
     }
 
+    /// The time `micros` microseconds after [`Self::UNIX_EPOCH`].
     pub const fn from_micros(micros: i64) -> Self {
         Self(micros as i128 * MICROSECOND)
     }
@@ -88,10 +90,12 @@ impl Timestamp {
 }
 
 impl Timespan {
+    /// That many times 24 hours.
     pub const fn days(days: i64) -> Self {
         Self(days as i128 * DAY)
     }
 
+    /// That many hours.
     pub const fn hours(hours: i64) -> Self {
         Self(hours as i128 * HOUR)
     }

@@ -59,6 +59,7 @@ impl Lowerer<'_> {
                     names = names.with(&name.text, Bound::Function(function.clone(), names.clone()))
                 }
                 Statement::DataScope(is_hot_only) => self.is_hot_only.set(*is_hot_only),
+                Statement::Limit(..) => {}
                 Statement::Declare(parameters) => {
                     for parameter in parameters {
                         names = names.with(

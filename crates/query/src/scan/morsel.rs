@@ -20,10 +20,10 @@ use windrow_model::{ColumnStats, ColumnType, Value};
 use super::selection::Selection;
 use super::text::{Coded, decoded, settle_nulls};
 use super::{Filter, Keep, Morsel, Scan};
-use crate::Language;
 use crate::error::external;
 use crate::provider::{EXTENT_ID, EXTENT_TAGS, LAST_COMMIT, PLACE, query_type};
 use crate::prune::{matching_rows, pages_size};
+use crate::{Language, QueryError};
 
 /// The projected columns of a morsel's matching rows. Text may be coded.
 pub(super) struct Columns {
@@ -39,7 +39,9 @@ pub(crate) fn batch(schema: &SchemaRef, arrays: Vec<ArrayRef>, rows: usize) -> R
 impl Scan {
     /// `None` if no row matches.
     pub(super) fn read(&self, morsel: &Morsel) -> Result<Option<Columns>> {
-        if self.projection.is_empty() && self.filters.is_empty() {
+        if self.table.scope.cancel.is_cancelled() {
+            return Err(external(QueryError::Cancelled));
+        } else if self.projection.is_empty() && self.filters.is_empty() {
             return Ok(Some(Columns { arrays: Vec::new(), rows: morsel.rows.len() }));
         }
         let file = self.table.scope.open(&self.table.table, &morsel.extent)?;

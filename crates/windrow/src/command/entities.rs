@@ -10,7 +10,7 @@ use windrow_model::text::suggest;
 use windrow_model::{StoredFunction, Table, View};
 use windrow_query::ViewPart;
 
-use super::{DATABASE, Run};
+use super::Run;
 use crate::views::{columns_of, summarizes};
 use crate::{Listing, Result, Schema, Timestamp};
 
@@ -28,7 +28,7 @@ impl Run<'_> {
             .catalog
             .create_table(&name.text, columns, &notes, if_exists)
             .map_err(|error| self.wrong(name, error))?;
-        schema(self.afterwards()?.table_or_view(name)?, true)
+        schema(self.name(), self.afterwards()?.table_or_view(name)?, true)
     }
 
     pub(super) fn create_function(
@@ -120,7 +120,7 @@ impl Run<'_> {
             run if entity == Entity::View => run.show(entity, None),
             run => Listing::of(&run.all_stored(entity))
                 .string("TableName", |table| &table.name)
-                .fixed("DatabaseName", DATABASE)
+                .fixed("DatabaseName", self.name())
                 .finish(),
         }
     }
@@ -151,7 +151,7 @@ impl Run<'_> {
                 .finish(),
             (Entity::Table, None) => Listing::of(&self.all_stored(entity))
                 .string("TableName", |table| &table.name)
-                .fixed("DatabaseName", DATABASE)
+                .fixed("DatabaseName", self.name())
                 .notes(|table| &table.notes)
                 .finish(),
         }
@@ -162,7 +162,7 @@ fn keep_if(if_not_exists: bool) -> IfExists {
     if if_not_exists { IfExists::Keep } else { IfExists::Fail }
 }
 
-pub(super) fn schema(table: &Arc<Table>, as_json: bool) -> Result<RecordBatch> {
+pub(super) fn schema(database: &str, table: &Arc<Table>, as_json: bool) -> Result<RecordBatch> {
     let columns = table.schema.columns.iter();
     let text = if as_json {
         let columns = columns.map(|column| json!({"Name": column.name, "Type": column.kind.system_name(), "CslType": column.kind.name()}));
@@ -176,7 +176,7 @@ pub(super) fn schema(table: &Arc<Table>, as_json: bool) -> Result<RecordBatch> {
     Listing::of(&[table])
         .fixed("TableName", &table.name)
         .fixed("Schema", &text)
-        .fixed("DatabaseName", DATABASE)
+        .fixed("DatabaseName", database)
         .notes(|table| &table.notes)
         .finish()
 }

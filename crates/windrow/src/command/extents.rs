@@ -9,7 +9,7 @@ use windrow_kql::{Entity, ExtentChoice, Name, Properties, Request, TagTest};
 use windrow_merge::MergePlan;
 use windrow_model::{ExtentMeta, Table};
 
-use super::{DATABASE, Run};
+use super::Run;
 use crate::json::Cells;
 use crate::listings::TableStatus;
 use crate::{Error, Listing, Result};
@@ -77,7 +77,7 @@ impl Run<'_> {
         });
         Listing::of(&found)
             .guid("ExtentId", |(_, extent)| Some(extent.id.0))
-            .fixed("DatabaseName", DATABASE)
+            .fixed("DatabaseName", self.name())
             .string("TableName", |(table, _)| &table.name)
             .time("MaxCreatedOn", |(_, extent)| Some(extent.lineage.created.max))
             .sizes(|(_, extent)| extent)
@@ -189,7 +189,7 @@ impl Run<'_> {
     }
 
     fn extent_ids(&self, request: &Request) -> Result<Vec<Name>> {
-        let rows = self.database.request(self.query, request)?;
+        let rows = self.database.request(self.query, self.access, request)?;
         let (schema, mut ids) = (rows.schema(), Vec::new());
         let missing = Error::Setting {
             setting: "the query of .drop extents",

@@ -8,7 +8,7 @@ use windrow_model::{ColumnType, ExtentMeta};
 use super::Run;
 use super::properties::Given;
 use crate::views::{as_input, columns_of};
-use crate::{Format, Header, IngestOptions, Listing, ReadOptions, Result, SourceFiles};
+use crate::{Header, IngestOptions, Listing, ReadOptions, Result, SourceFiles};
 
 const INGEST_PROPERTIES: &str = "format ignoreFirstRecord creationTime tags ingestIfNotExists";
 const SET_PROPERTIES: &str = "creationTime tags ingestIfNotExists extend_schema distributed";
@@ -29,19 +29,14 @@ impl Run<'_> {
         table: &Name,
         files: &SourceFiles,
         given: &Given,
-        default: Option<(Format, Option<u8>)>,
+        default: Option<ReadOptions>,
     ) -> Result<Vec<ExtentMeta>> {
         self.stored(Entity::Table, table)?;
-        let (format, delimiter) = given.read("format", format_named)?.or(default).unzip();
+        let read =
+            given.read("format", ReadOptions::of_kusto_format)?.or(default).unwrap_or_default();
         let header =
             if given.is_set("ignoreFirstRecord")? { Header::Ignored } else { Header::Absent };
-        let read = ReadOptions {
-            format,
-            delimiter: delimiter.flatten(),
-            header,
-            keep_schema: true,
-            ..ReadOptions::default()
-        };
+        let read = ReadOptions { header, keep_schema: true, ..read };
         Ok(self
             .database
             .ingest(&table.text, files, &IngestOptions { read, ..load_options(given)? })?
@@ -59,7 +54,7 @@ impl Run<'_> {
             table,
             &rows,
             &self.given(properties, INGEST_PROPERTIES)?,
-            format_named("csv").ok(),
+            ReadOptions::of_kusto_format("csv").ok(),
         )?;
         Listing::of(&ids(&extents)).guid("ExtentId", |id| Some(*id)).finish()
     }
@@ -79,7 +74,8 @@ impl Run<'_> {
             "each source of .ingest into",
             "a file, a folder or a glob, and not a URL",
         )?;
-        let extents = self.ingest(table, &SourceFiles::find(&paths)?, &given, None)?;
+        let extents =
+            self.ingest(table, &self.access.find(self.database, &paths)?, &given, None)?;
         let duration = self.database.now() - started;
         Listing::of(&ids(&extents))
             .guid("ExtentId", |id| Some(*id))
@@ -108,8 +104,10 @@ impl Run<'_> {
             (SetMode::Append, _) | (_, Ok(_)) => Some(self.stored(Entity::Table, name)?),
             (_, Err(_)) => None,
         };
-        let (rows, extends) =
-            (self.database.request(self.query, request)?, given.is_set("extend_schema")?);
+        let (rows, extends) = (
+            self.database.request(self.query, self.access, request)?,
+            given.is_set("extend_schema")?,
+        );
         let mut columns = columns_of(&rows)?;
         if let Some(table) = table {
             let (wanted, found) = (&table.schema.columns, &columns.columns);
@@ -140,19 +138,6 @@ impl Run<'_> {
             .long("RowCount", |extent| Some(extent.rows))
             .finish()
     }
-}
-
-fn format_named(name: &str) -> std::result::Result<(Format, Option<u8>), &'static str> {
-    Ok(match &*name.to_lowercase() {
-        "csv" => (Format::Csv, Some(b',')),
-        "tsv" => (Format::Csv, Some(b'\t')),
-        "psv" => (Format::Csv, Some(b'|')),
-        "scsv" => (Format::Csv, Some(b';')),
-        "sohsv" => (Format::Csv, Some(1)),
-        "json" | "multijson" => (Format::Json, None),
-        "parquet" => (Format::Parquet, None),
-        _ => return Err("Windrow reads csv, tsv, psv, scsv, sohsv, json, multijson and parquet"),
-    })
 }
 
 /// Kusto gives one row of zeros for a load that made no extent.

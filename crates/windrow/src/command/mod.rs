@@ -15,15 +15,13 @@ use windrow_catalog::Snapshot;
 use windrow_kql::{Command, Entity, Name, Problem, Request, Show};
 use windrow_model::Table;
 
-use crate::{Database, Error, Language, Query, QueryError, Result, Rows};
-
-/// A folder holds one database, and this is what results call it.
-const DATABASE: &str = "default";
+use crate::{Access, Database, Error, Language, Query, QueryError, Result, Rows};
 
 /// One command, and the database as it was when the command began.
 struct Run<'a> {
     database: &'a Database,
     query: Query<'a>,
+    access: &'a Access,
     snapshot: Snapshot,
 }
 
@@ -31,18 +29,34 @@ impl Database {
     /// Runs a management command, which starts with a dot, or else starts a query. [`Self::query`]
     /// takes only queries, and so never changes anything.
     pub fn execute(&self, query: Query) -> Result<Rows> {
+        self.execute_as(query, &Access::default())
+    }
+
+    /// The same, for text from somebody who may not do everything.
+    pub fn execute_as(&self, query: Query, access: &Access) -> Result<Rows> {
         if query.language == Language::Sql || !windrow_kql::is_command(query.text) {
             return self.query(query);
         }
-        self.request(query, &windrow_kql::parse_request(query.text).map_err(QueryError::from)?)
+        self.request(
+            query,
+            access,
+            &windrow_kql::parse_request(query.text).map_err(QueryError::from)?,
+        )
     }
 
-    fn request(&self, query: Query, request: &Request) -> Result<Rows> {
+    fn request(&self, query: Query, access: &Access, request: &Request) -> Result<Rows> {
         let (part, results) = match request {
             Request::Query(block) => (block, None),
+            Request::Command { command, is_async, .. }
+                if access.read_only && (*is_async || !command.only_shows()) =>
+            {
+                return Err(Error::NotAllowed(
+                    "this request is read-only, so only queries and .show commands run",
+                ));
+            }
             Request::Command { command, is_async, then } => {
                 let (run, started) =
-                    (Run { database: self, query, snapshot: self.snapshot()? }, self.now());
+                    (Run { database: self, query, access, snapshot: self.snapshot()? }, self.now());
                 let results = run.command(command)?;
                 (then, Some(if *is_async { operations::record(self, started)? } else { results }))
             }
@@ -101,7 +115,7 @@ impl Run<'_> {
             }
             Command::Show(Show::Entities(entity, name)) => self.show(*entity, name.as_ref()),
             Command::Show(Show::TableSchema { table, as_json }) => {
-                entities::schema(self.table_or_view(table)?, *as_json)
+                entities::schema(self.name(), self.table_or_view(table)?, *as_json)
             }
             Command::Show(Show::Extents { tables, ids, is_hot, tags }) => {
                 self.show_extents(tables, ids, *is_hot, tags)
@@ -111,6 +125,11 @@ impl Run<'_> {
             Command::Show(Show::Commands) => self.show_commands(),
             Command::Show(Show::Version) => operations::version(),
         }
+    }
+
+    /// What results call the database.
+    fn name(&self) -> &str {
+        &self.database.options().name
     }
 
     /// An error that points at `name` in the command.

@@ -5,7 +5,7 @@ use serde_json::json;
 use uuid::Uuid;
 use windrow_kql::Name;
 
-use super::{DATABASE, Run};
+use super::Run;
 use crate::{Database, Listing, Operation, OperationKind, Result, Timestamp};
 
 /// What an `async` command gives. It has finished by now, so asking after the id says so.
@@ -30,7 +30,7 @@ impl Run<'_> {
             .fixed("Status", "")
             .guid("RootActivityId", |(id, _)| Some(*id))
             .flag("ShouldRetry", |_| false)
-            .fixed("Database", DATABASE)
+            .fixed("Database", self.name())
             .fixed("Principal", "")
             .fixed("User", "")
             .time("AdminEpochStartTime", |_| None)
@@ -43,7 +43,7 @@ impl Run<'_> {
             .fixed("ClientActivityId", "")
             .string("CommandType", |(_, operation)| operation.kind.name())
             .text("Text", |(_, operation)| Some(text_of(operation)))
-            .fixed("Database", DATABASE)
+            .fixed("Database", self.name())
             .course()
             .guid("RootActivityId", |(id, _)| Some(*id))
             .fixed("User", "")

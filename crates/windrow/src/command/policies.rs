@@ -5,7 +5,7 @@ use serde_json::Value as Json;
 use windrow_kql::{Name, PolicyChange};
 use windrow_model::CapacityPolicy;
 
-use super::{DATABASE, Run};
+use super::Run;
 use crate::{Listing, Policy, PolicyKind, Result};
 
 impl Run<'_> {
@@ -38,7 +38,7 @@ impl Run<'_> {
         let json =
             database.policy(&table.name, kind)?.map_or(Json::Null, |policy| policy.to_json());
         let entity = if table.view.is_some() { "MaterializedView" } else { "Table" };
-        shown(policy_name, &format!("[{DATABASE}].[{}]", table.name), &json, entity)
+        shown(policy_name, &format!("[{}].[{}]", self.name(), table.name), &json, entity)
     }
 
     pub(super) fn capacity_policy(&self, change: &PolicyChange) -> Result<RecordBatch> {

@@ -3,6 +3,7 @@
 mod cases;
 mod damage;
 mod drift;
+mod embedding;
 mod faults;
 mod kusto;
 mod loading;
