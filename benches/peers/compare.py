@@ -9,6 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import advice
+import cluster
 import endurance
 import layouts
 import limits
@@ -26,6 +27,7 @@ SECTIONS = [
     "kql",
     "advise",
     "server",
+    "cluster",
     "memory",
     "growth",
 ]
@@ -55,6 +57,7 @@ def main() -> None:
         "kql": lambda: operators.operators(races),
         "advise": lambda: advice.advice(races),
         "server": lambda: serving.server(races),
+        "cluster": lambda: cluster.cluster(bench),
         "memory": lambda: limits.memory(bench),
         "growth": lambda: limits.growth(bench),
         "giant": lambda: endurance.giant(bench),

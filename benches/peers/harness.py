@@ -2,13 +2,15 @@
 
 import json
 import os
+import re
 import resource
 import shutil
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -96,6 +98,20 @@ class Bench:
             run(self.windrow(database, "--output", "json", *args)).output
         )
         return rows
+
+    @contextmanager
+    def listening(self, database: Path, command: str) -> Iterator[tuple[str, subprocess.Popen[str]]]:
+        """Runs `serve` or `worker` on a free port, and gives its URL."""
+        words = self.windrow(database, command, "--listen", "127.0.0.1:0")
+        with (
+            (self.work / "out" / f"{command}.log").open("w") as log,
+            subprocess.Popen(words, stdout=subprocess.PIPE, stderr=log, text=True) as process,
+        ):
+            try:
+                assert process.stdout
+                yield re.findall(r"http\S+", process.stdout.readline())[0], process
+            finally:
+                process.terminate()
 
     def fresh(self, name: str) -> Path:
         """A path with nothing at it, and no writes pending that the next sync would pay for."""

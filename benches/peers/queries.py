@@ -1,6 +1,7 @@
 """Queries, on exactly the layouts that the timed loads left."""
 
 import json
+import os
 import subprocess
 import sys
 import threading
@@ -96,10 +97,11 @@ class Peer:
 class Windrow:
     """The library, in a process of its own that times each query."""
 
-    def __init__(self, bench: Bench, database: Path, *options: str):
+    def __init__(self, bench: Bench, database: Path, *options: str, workers: str = ""):
         command = [str(bench.build / "examples" / "time_queries"), str(database), *options]
+        variables = {**os.environ, "WINDROW_WORKERS": workers} if workers else None
         self.process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=variables
         )
 
     @staticmethod

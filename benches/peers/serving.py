@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import re
 import socket
 import subprocess
 import time
@@ -26,12 +25,13 @@ BATCH_ROWS, WRITING_SECONDS = 100, 60
 class Client:
     """HTTP by hand, since a library's client would take a good part of the machine."""
 
-    def __init__(self, port: int):
+    def __init__(self, port: int, token: str):
+        self.token = token
         self.socket = socket.create_connection(("127.0.0.1", port))
         self.answers = self.socket.makefile("rb")
 
     def post(self, path: str, body: bytes) -> bytes:
-        head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer bench\r\n"
+        head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {self.token}\r\n"
         self.socket.sendall(f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body)
         status, length = self.answers.readline(), 0
         while (line := self.answers.readline()).strip():
@@ -49,20 +49,9 @@ class Client:
 
 @contextmanager
 def serving(bench: Bench, database: Path) -> Iterator[tuple[list[Client], subprocess.Popen[str]]]:
-    command = bench.windrow(database, "serve", "--listen", "127.0.0.1:0")
-    variables = {**environ, "WINDROW_TOKEN": "bench"}
-    with (
-        (bench.work / "out" / "server.log").open("w") as log,
-        subprocess.Popen(
-            command, stdout=subprocess.PIPE, stderr=log, text=True, env=variables
-        ) as process,
-    ):
-        try:
-            assert process.stdout
-            port = int(re.findall(r":(\d+)", process.stdout.readline())[0])
-            yield [Client(port) for _ in range(CLIENTS)], process
-        finally:
-            process.terminate()
+    with bench.listening(database, "serve") as (url, process):
+        token = environ.get("WINDROW_TOKEN") or (database / "token").read_text().strip()
+        yield [Client(int(url.rpartition(":")[2]), token) for _ in range(CLIENTS)], process
 
 
 def throughput(clients: Sequence[Client], texts: Sequence[str]) -> tuple[float, float]:

@@ -2,7 +2,7 @@
 //!
 //! `time_queries DATABASE [--no-history]` reads one JSON request a line, `{"queries": [...], "clients": n}`, runs
 //! each query once with `n` at a time, and answers `{"each": [seconds...], "total": seconds}`.
-//! A query is SQL if it starts with `SELECT`.
+//! A query is SQL if it starts with `SELECT`. `$WINDROW_WORKERS` has them run on workers.
 
 use std::io;
 use std::path::Path;
@@ -11,7 +11,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
-use windrow::{Database, Options, Query};
+use windrow::{Cluster, Database, Options, Query, Token};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -19,7 +19,15 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 fn main() -> Result<()> {
     let folder = std::env::args().nth(1).context("usage: time_queries DATABASE")?;
     let history = !std::env::args().any(|arg| arg == "--no-history");
-    let database = Database::open(Path::new(&folder), Options { history, ..Options::default() })?;
+    let cluster = |urls: String| {
+        anyhow::Ok(Cluster::new(
+            &Vec::from_iter(urls.split(',')),
+            Token::full(Some(folder.as_ref()))?,
+        )?)
+    };
+    let workers = std::env::var("WINDROW_WORKERS").ok().map(cluster).transpose()?;
+    let database =
+        Database::open(Path::new(&folder), Options { history, workers, ..Options::default() })?;
     for line in io::stdin().lines() {
         let request: Value = serde_json::from_str(&line?)?;
         let queries: Vec<String> = serde_json::from_value(request["queries"].clone())?;

@@ -22,7 +22,8 @@ struct Grown {
 impl Grown {
     fn to(extents: usize) -> Self {
         let scratch = Scratch::loaded(&Input::new(1), Some(100));
-        let catalog = Catalog::open(scratch.folder.path()).expect("the database exists");
+        let catalog =
+            Catalog::open(scratch.folder.path(), Default::default()).expect("the database exists");
         let snapshot = catalog.snapshot().expect("the catalog reads");
         let table = snapshot.tables()[0].clone();
         let grown = Self {
@@ -81,7 +82,9 @@ fn prune_one_tenant_cold(bencher: Bencher, extents: usize) {
     let grown = Grown::to(extents);
     let text = format!("{TABLE} | where TenantId == '{}'", Sample::default().tenant_id(1));
     let engine = grown.scratch.database.engine().expect("threads start");
-    let open = || Catalog::open(grown.scratch.folder.path()).expect("the database exists");
+    let open = || {
+        Catalog::open(grown.scratch.folder.path(), Default::default()).expect("the database exists")
+    };
     bencher.with_inputs(open).bench_local_refs(|catalog| {
         let snapshot = catalog.snapshot().expect("the catalog reads");
         engine.query(snapshot, Query::kql(&text), Timestamp::now()).expect("the query is valid")

@@ -53,8 +53,7 @@ impl Export {
         most_rows: u64,
         folder: &Path,
     ) -> Result<Self> {
-        let (snapshot, options) =
-            (database.snapshot()?, Options { history: false, ..database.options().clone() });
+        let (snapshot, options) = (database.snapshot()?, database.options().for_scratch());
         let table = snapshot.table(name)?.clone();
         let extents = snapshot.extents(&table)?;
         let table_rows = Totals::of(&extents).rows;

@@ -185,7 +185,7 @@ impl Catalog {
             operation.record(db)?;
             Ok(LoadOutcome::Committed(commit))
         };
-        staging.commit(|| self.0.connections.write(write), |outcome| *outcome != LoadOutcome::Raced)
+        staging.commit(|| self.write(write), |outcome| *outcome != LoadOutcome::Raced)
     }
 
     /// Replaces the inputs of every rewrite by its outputs, unless some input has gone.
@@ -223,13 +223,12 @@ impl Catalog {
             }
             Ok(Swap::Committed(operations))
         };
-        staging
-            .commit(|| self.0.connections.write(write), |swap| matches!(swap, Swap::Committed(_)))
+        staging.commit(|| self.write(write), |swap| matches!(swap, Swap::Committed(_)))
     }
 
     /// Replaces one of `table`'s policies, after checking it against the schema.
     pub fn set_policy(&self, table: &Table, policy: &Policy) -> Result<()> {
-        self.0.connections.write(|db| {
+        self.write(|db| {
             next_commit(db)?;
             write_policy(db, &table.name, policy)
         })
@@ -237,7 +236,7 @@ impl Catalog {
 
     /// Returns one of `table`'s policies to its default. Extents stay as they are.
     pub fn clear_policy(&self, table: &Table, kind: PolicyKind) -> Result<()> {
-        self.0.connections.write(|db| {
+        self.write(|db| {
             next_commit(db)?;
             let sql = "DELETE FROM policies WHERE table_id = ? AND kind = ?";
             db.execute(sql, (table.id.0, kind.name()))?;

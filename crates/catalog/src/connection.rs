@@ -8,9 +8,9 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use rusqlite::backup::Backup;
 use rusqlite::{Connection, OpenFlags, Transaction, TransactionBehavior};
+use windrow_store::{Store, sync_folder};
 
 use crate::locks::{self, PINS_FOLDER, STAGING_FOLDER};
-use crate::staging::sync_folder;
 use crate::{CatalogError, EXTENTS_FOLDER, Result};
 
 pub const CATALOG_FILE: &str = "catalog.sqlite";
@@ -39,7 +39,7 @@ pub(crate) struct Connections {
 type Fault = dyn Fn(&str) -> std::io::Result<()> + Send + Sync;
 
 /// Makes an empty database unless `root` has one. The catalog appears whole or not at all.
-pub(crate) fn create(root: &Path) -> Result<()> {
+pub(crate) fn create(root: &Path, store: Option<&Store>) -> Result<()> {
     let file = root.join(CATALOG_FILE);
     if file.exists() {
         return Ok(());
@@ -54,16 +54,18 @@ pub(crate) fn create(root: &Path) -> Result<()> {
     // A draft is synced once, as a whole, and one left by a killed process is started again.
     let draft = root.join("catalog.draft");
     fs::write(&draft, b"").map_err(CatalogError::io("create", &draft))?;
+    store.iter().try_for_each(|store| crate::owner::claim(store, &draft))?;
     let mut connection = Connection::open(&draft)?;
     connection.execute_batch("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")?;
     connection.pragma_update(None, "application_id", APPLICATION_ID)?;
     migrate(&mut connection)?;
+    connection.execute("UPDATE head SET store = ?", [store.map(|store| store.url(""))])?;
     connection.execute_batch("PRAGMA journal_mode = WAL")?;
     connection.close().map_err(|(_, error)| error)?;
     let synced = fs::File::options().write(true).open(&draft).and_then(|draft| draft.sync_all());
     synced.and_then(|()| fs::rename(&draft, &file)).map_err(CatalogError::io("create", &file))?;
     sync_folder(root)?;
-    sync_folder(&root.join(".."))
+    Ok(sync_folder(&root.join(".."))?)
 }
 
 fn format_version(connection: &Connection) -> Result<usize> {
@@ -138,7 +140,7 @@ impl Connections {
             )?;
             return migrate(&mut copy).map(|()| copy);
         }
-        connection.set_prepared_statement_cache_capacity(32);
+        connection.set_prepared_statement_cache_capacity(64);
         connection.execute_batch(
             "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON",
         )?;

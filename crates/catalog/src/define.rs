@@ -40,7 +40,7 @@ impl Catalog {
         notes: &Notes,
         if_exists: IfExists,
     ) -> Result<()> {
-        self.0.connections.write(|db| {
+        self.write(|db| {
             next_commit(db)?;
             let Some(table) = existing(db, name, "table", if_exists)? else {
                 return insert_table(db, name, schema, notes).map(drop);
@@ -68,7 +68,7 @@ impl Catalog {
     }
 
     pub fn create_view(&self, view: &NewView, if_exists: IfExists) -> Result<()> {
-        self.0.connections.write(|db| {
+        self.write(|db| {
             let commit = next_commit(db)?;
             if existing(db, view.name, "materialized view", if_exists)?.is_some() {
                 return Ok(());
@@ -93,7 +93,7 @@ impl Catalog {
 
     pub fn create_function(&self, function: &StoredFunction, if_exists: IfExists) -> Result<()> {
         let StoredFunction { name, parameters, body, notes } = function;
-        self.0.connections.write(|db| {
+        self.write(|db| {
             next_commit(db)?;
             existing(db, name, "function", if_exists)?;
             let verb = if if_exists == IfExists::Keep { "IGNORE" } else { "REPLACE" };
@@ -105,7 +105,7 @@ impl Catalog {
     }
 
     pub fn drop_functions(&self, names: &[&str]) -> Result<()> {
-        self.0.connections.write(|db| {
+        self.write(|db| {
             next_commit(db)?;
             names.iter().try_for_each(|name| {
                 Ok(db.execute("DELETE FROM functions WHERE name = ?", [name]).map(drop)?)
@@ -115,7 +115,7 @@ impl Catalog {
 
     /// Drops tables or views, all or none.
     pub fn drop_tables(&self, tables: &[Arc<Table>]) -> Result<()> {
-        self.0.connections.write(|db| {
+        self.write(|db| {
             let commit = next_commit(db)?;
             for table in tables {
                 let sql = "SELECT name FROM views JOIN tables ON id = table_id WHERE source_id = ?";
@@ -137,7 +137,7 @@ impl Catalog {
     }
 
     pub fn clear_table(&self, table: &Table) -> Result<()> {
-        self.0.connections.write(|db| self.empty_table(db, table.id, next_commit(db)?))
+        self.write(|db| self.empty_table(db, table.id, next_commit(db)?))
     }
 
     /// Removes all extents, and forgets the files and load ids, which can then be loaded again.
@@ -164,7 +164,7 @@ impl Catalog {
     }
 
     pub fn set_capacity(&self, policy: CapacityPolicy) -> Result<()> {
-        self.0.connections.write(|db| {
+        self.write(|db| {
             Ok(db
                 .execute("UPDATE head SET capacity = ?", [policy.to_json().to_string()])
                 .map(drop)?)

@@ -34,6 +34,26 @@ pub enum CatalogError {
         "a query that has run for over a minute still reads the removed extents; run this again once it has ended"
     )]
     StillRead,
+    #[error(
+        "this database keeps its extents in {0}, which is settled when it is created; leave --store out"
+    )]
+    OtherStore(String),
+    #[error("{0} belongs to another database; give --store a path of its own")]
+    StoreTaken(String),
+    #[error(
+        "the store {url} {why}, so this one may only read; once the other is out of use for good, run `windrow adopt`"
+    )]
+    NotOwner { url: String, why: &'static str },
+    #[error("this database has no store to adopt, as its extents are in its folder")]
+    NoStore,
+    #[error(
+        "`{0}` is published from the same folder, as the names are so alike; stop that with `windrow publish --stop`"
+    )]
+    FolderPublished(String),
+    #[error(transparent)]
+    Store(#[from] windrow_store::StoreError),
+    #[error(transparent)]
+    Delta(#[from] windrow_delta::DeltaError),
     #[error(transparent)]
     Schema(#[from] SchemaError),
     #[error(transparent)]
@@ -62,6 +82,7 @@ impl CatalogError {
                 | Self::ExtentGone(_)
                 | Self::Schema(_)
                 | Self::Policy(_)
+                | Self::Delta(windrow_delta::DeltaError::Column { .. })
         )
     }
 

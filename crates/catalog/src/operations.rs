@@ -177,7 +177,7 @@ impl Operation {
 impl Catalog {
     /// Logs something that made no extents, and gives its id.
     pub fn record(&self, operation: &Operation) -> Result<Uuid> {
-        self.0.connections.write(|db| operation.record(db))
+        self.write(|db| operation.record(db))
     }
 
     /// The last `limit` operations, newest first, each with its id.

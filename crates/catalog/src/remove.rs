@@ -62,7 +62,7 @@ impl Catalog {
 
     /// Drops all of `extents`, or none if maintenance has replaced one, since its rows would stay.
     pub fn drop_extents(&self, extents: &[ExtentId]) -> Result<()> {
-        self.0.connections.write(|db| self.discard(db, extents, next_commit(db)?))
+        self.write(|db| self.discard(db, extents, next_commit(db)?))
     }
 
     /// Drops the extents that are past `table`'s retention, by its policy as it is in the transaction.
@@ -97,7 +97,7 @@ impl Catalog {
         {
             return Ok(None);
         }
-        connections.write(|db| {
+        self.write(|db| {
             db.execute("UPDATE extents SET kept_until = NULL WHERE removed IS NOT NULL AND table_id = ? AND kept_until < ?", key)?;
             let (extents, is_recoverable) = expired(db)?;
             if extents.is_empty() {
@@ -118,7 +118,7 @@ impl Catalog {
         let _alone = self.exclude_rewriting()?;
         // A snapshot from before they expired finds them by the commits that are about to change.
         self.wait_for_readers()?;
-        self.0.connections.write(|db| {
+        self.write(|db| {
             let Some(table) = stored::read_tables(db, Some(&table.name))?.pop() else {
                 return Ok(Default::default());
             };
@@ -162,7 +162,7 @@ impl Catalog {
             self.thin(db, table.id, thinned, purges, next_commit(db)?)?;
             operation.record(db).map(drop)
         };
-        staging.commit(|| self.0.connections.write(write), |()| true)
+        staging.commit(|| self.write(write), |()| true)
     }
 
     pub(crate) fn thin(
@@ -207,8 +207,14 @@ impl Catalog {
         views.into_iter().try_for_each(|view| self.empty_table(db, view, commit))
     }
 
-    /// Removes every replaced file, and whatever the catalog's free pages and log still hold.
-    pub fn scrub(&self) -> Result<()> {
+    /// Removes every replaced file, and whatever the catalog's free pages and log still hold. The Delta
+    /// logs of `tables` lose their earlier versions, and the files of those get no grace.
+    pub fn scrub(&self, tables: &[TableId]) -> Result<()> {
+        self.write_logs(tables)?;
+        let release = "UPDATE held_files SET until = 0 WHERE table_id = ?";
+        self.write(|db| {
+            tables.iter().try_for_each(|table| Ok(db.execute(release, [table.0]).map(drop)?))
+        })?;
         self.wait_for_readers()?;
         self.clean_up()?;
         self.0.connections.compact()

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::path::Path;
 use std::sync::Arc;
 
 use rusqlite::Connection;
@@ -11,6 +10,7 @@ use windrow_model::{
     CapacityPolicy, Commit, ExtentMeta, KeyDefinition, OriginId, StoredFunction, Table, TableId,
     Timespan, Timestamp, Totals,
 };
+use windrow_store::Storage;
 
 use crate::selection::{Selection, VISIBLE};
 use crate::stored::{self, Versions, count};
@@ -103,7 +103,7 @@ impl Snapshot {
             .as_ref()
             .map(File::try_clone)
             .transpose()
-            .map_err(CatalogError::io("lock", self.root()))?;
+            .map_err(CatalogError::io("lock", self.catalog.root()))?;
         Ok(Self {
             catalog: self.catalog.clone(),
             state: self.state.clone(),
@@ -123,9 +123,9 @@ impl Snapshot {
         Ok(CapacityPolicy::default().merged(json.as_deref().unwrap_or("{}"))?)
     }
 
-    /// The folder that extent paths are relative to.
-    pub fn root(&self) -> &Path {
-        self.catalog.root()
+    /// What extent paths are relative to.
+    pub fn storage(&self) -> &Storage {
+        self.catalog.storage()
     }
 
     /// In name order.

@@ -198,6 +198,10 @@ impl Versions {
         Ok(versions)
     }
 
+    pub(crate) fn schema(&self, id: i64) -> Result<&Arc<Schema>> {
+        self.schemas.get(&id).ok_or_else(|| CatalogError::damaged("a schema is missing"))
+    }
+
     /// The extents that the SQL `condition` selects, in the order in which they were added.
     pub(crate) fn read_extents(
         &self,
@@ -219,10 +223,10 @@ impl Versions {
     }
 
     fn extent(&self, row: &Row) -> Result<ExtentMeta> {
-        let missing = || CatalogError::damaged("an extent names a missing schema or key");
+        let missing = || CatalogError::damaged("an extent names a missing key");
         let blob = row.get_ref(14)?.as_blob().map_err(CatalogError::damaged)?;
         let details: Details = postcard::from_bytes(blob).map_err(CatalogError::damaged)?;
-        let schema = self.schemas.get(&row.get(10)?).ok_or_else(missing)?.clone();
+        let schema = self.schema(row.get(10)?)?.clone();
         if details.columns.len() != schema.columns.len() {
             return Err(CatalogError::damaged("an extent's statistics do not match its schema"));
         }

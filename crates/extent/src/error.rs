@@ -19,6 +19,13 @@ pub enum ExtentError {
     Damaged { path: PathBuf, problem: String },
     #[error(transparent)]
     Catalog(#[from] windrow_catalog::CatalogError),
+    #[error(transparent)]
+    Store(#[from] windrow_store::StoreError),
+    /// A request to the store that failed inside the Parquet decoder, which passes on only its text.
+    #[error("{0}")]
+    Unreachable(String),
+    #[error(transparent)]
+    Crew(Box<dyn std::error::Error + Send + Sync>),
     #[error("cannot encode an extent: {0}")]
     Encode(#[from] ParquetError),
     #[error("cannot arrange rows: {0}")]
@@ -31,6 +38,10 @@ impl ExtentError {
     }
 
     pub(crate) fn damaged(path: &Path, problem: impl ToString) -> Self {
-        Self::Damaged { path: path.to_owned(), problem: problem.to_string() }
+        let mut problem = problem.to_string();
+        match problem.find(windrow_store::REQUEST_FAILED) {
+            Some(start) => Self::Unreachable(problem.split_off(start)),
+            None => Self::Damaged { path: path.to_owned(), problem },
+        }
     }
 }

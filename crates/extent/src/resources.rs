@@ -4,6 +4,8 @@
 use parking_lot::Mutex;
 use rayon::prelude::*;
 
+use crate::Crew;
+
 /// Receives news of long work, from any thread.
 pub trait Progress: Sync {
     /// A task of `steps` steps begins, and replaces the one before it.
@@ -23,6 +25,25 @@ pub struct Resources<'a> {
     /// Bytes that all threads together may hold.
     pub memory: u64,
     pub progress: &'a dyn Progress,
+    /// Those who partition and merge, if not this process.
+    pub crew: Option<&'a dyn Crew>,
+}
+
+impl<'a> Resources<'a> {
+    pub fn new(memory: u64, progress: &'a dyn Progress) -> Self {
+        Self { memory, progress, crew: None }
+    }
+
+    /// How many operations that each take all of the memory can run at once.
+    pub fn at_once(&self) -> usize {
+        self.crew.map_or(1, Crew::size)
+    }
+
+    /// How many pieces of work can run at once if each needs `bytes`, and what each then has.
+    pub(crate) fn shared(self, bytes: u64) -> (u64, Self) {
+        let at_once = (self.memory / bytes.max(1)).clamp(1, rayon::current_num_threads() as u64);
+        (at_once, Self { memory: self.memory / at_once, ..self })
+    }
 }
 
 /// Maps `items` in parallel, at most `limit` at a time, and stops at the first error. They start in

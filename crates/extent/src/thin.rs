@@ -1,7 +1,6 @@
 //! Writing an extent again without some of its rows.
 
 use std::ops::Range;
-use std::path::Path;
 use std::sync::Arc;
 
 use arrow::buffer::BooleanBuffer;
@@ -51,7 +50,6 @@ impl Source for Kept {
 
 /// The other rows keep their partition, their age and their origin.
 pub fn thin(
-    root: &Path,
     table: &Table,
     marked: &[Marked],
     destination: &Destination,
@@ -61,15 +59,17 @@ pub fn thin(
         Rewrite::steps(&table.schema, extent.rows - gone.count_set_bits() as u64)
     });
     resources.progress.start("Deleting", steps.sum());
-    let at_once = (resources.memory >> 28).clamp(1, rayon::current_num_threads() as u64);
-    let resources = Resources { memory: resources.memory / at_once, ..resources };
+    let (at_once, resources) = resources.shared(crate::layout::ARRIVAL_PASS_BYTES);
     map_limited(marked, at_once, |(extent, gone)| {
         let (kept, mut start) = (!gone, 0);
         let runs = extent.runs.iter().map(|&rows| {
             start += rows as usize;
             kept.slice(start - rows as usize, rows as usize)
         });
-        let source = Kept { runs: runs.collect(), file: ExtentFile::open(root, extent)?.source };
+        let source = Kept {
+            runs: runs.collect(),
+            file: ExtentFile::open(destination.storage(), extent)?.source,
+        };
         let cut = extent
             .partition
             .as_ref()

@@ -1,7 +1,6 @@
 //! Checking an extent's file against everything that the catalog says about it. This uses plain
 //! library calls and none of the writer's fast paths, so that it can catch their faults.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray};
@@ -18,8 +17,8 @@ const BATCH_ROWS: usize = 8192;
 
 /// Checks the checksums, that every value decodes, the statistics, the order of each run, and that
 /// a homogeneous extent is so.
-pub fn verify(root: &Path, extent: &Arc<ExtentMeta>) -> Result<()> {
-    let file = ExtentFile::open(root, extent)?;
+pub fn verify(storage: &windrow_store::Storage, extent: &Arc<ExtentMeta>) -> Result<()> {
+    let file = ExtentFile::open(storage, extent)?;
     let damaged = |problem: String| ExtentError::damaged(file.source.path(), problem);
     file.bytes.slice(0..extent.size as usize).map_err(|error| damaged(error.to_string()))?;
     if extent.runs.iter().sum::<u64>() != extent.rows {

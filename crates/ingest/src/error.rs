@@ -50,6 +50,8 @@ pub enum IngestError {
     #[error(transparent)]
     Extent(#[from] ExtentError),
     #[error(transparent)]
+    Store(#[from] windrow_store::StoreError),
+    #[error(transparent)]
     Catalog(#[from] CatalogError),
 }
 

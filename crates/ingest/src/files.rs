@@ -11,6 +11,7 @@ use percent_encoding::percent_decode_str;
 use walkdir::WalkDir;
 use windrow_extent::ExtentError;
 use windrow_model::text::closest;
+use windrow_store::{Store, StoreError};
 
 use crate::error::Place;
 use crate::{IngestError, Result};
@@ -31,8 +32,10 @@ pub(crate) struct SourceFile {
 
 #[derive(Debug, Clone)]
 pub(crate) enum Content {
-    /// At an absolute path, with links resolved. Only these are remembered as loaded.
+    /// At an absolute path, with links resolved.
     File(PathBuf),
+    /// In a store. These and files are remembered as loaded.
+    Object(Store),
     /// A named pipe, which can be read only once.
     Pipe,
     StandardInput,
@@ -50,7 +53,7 @@ impl std::fmt::Debug for Batches {
 }
 
 impl SourceFiles {
-    /// Expands folders and globs; `-` is standard input. Every one of `paths` must give a file.
+    /// Expands folders and globs, local or at the URL of a store; `-` is standard input. Every one of `paths` must give a file.
     pub fn find(paths: &[impl AsRef<Path>]) -> Result<Self> {
         let mut files = Vec::new();
         for path in paths.iter().map(AsRef::as_ref) {
@@ -62,8 +65,13 @@ impl SourceFiles {
                 });
                 continue;
             }
-            for matched in expand_glob(path)? {
-                walk(&matched).try_for_each(|file| file.map(|file| files.push(file)))?;
+            match path.to_str().filter(|text| text.contains("://") && !path.exists()) {
+                Some(url) => files.extend(list_objects(url)?),
+                None => {
+                    for matched in expand_glob(path)? {
+                        walk(&matched).try_for_each(|file| file.map(|file| files.push(file)))?;
+                    }
+                }
             }
             if files.len() == before {
                 return Err(IngestError::NoFiles(path.to_owned()));
@@ -185,4 +193,28 @@ pub(crate) fn walk(path: &Path) -> impl Iterator<Item = Result<SourceFile>> {
         };
         Ok(SourceFile { name: entry.into_path(), content })
     })
+}
+
+/// The object at `url`, those under it, or those that it matches as a glob.
+fn list_objects(url: &str) -> Result<Vec<SourceFile>> {
+    let fixed = url.find(['*', '[']).map_or(url, |at| &url[..url[..at].rfind('/').unwrap_or(at)]);
+    let (store, pattern) = (Store::new(fixed)?, url[fixed.len()..].trim_matches('/'));
+    let options = glob::MatchOptions { require_literal_separator: true, ..Default::default() };
+    let glob = glob::Pattern::new(pattern).map_err(|_| StoreError::Url)?;
+    let is_wanted = |path: &String| {
+        let mut within = Path::new(path).ancestors();
+        !Path::new(path).iter().any(|part| is_ignored(part.as_ref()))
+            && (pattern.is_empty() || within.any(|start| glob.matches_path_with(start, options)))
+    };
+    let mut paths =
+        Vec::from_iter(store.list("")?.into_iter().map(|entry| entry.path).filter(is_wanted));
+    paths.sort();
+    if paths.is_empty() && pattern.is_empty() && store.has_all(&[String::new()])? {
+        paths.push(String::new());
+    }
+    let file = |path: String| SourceFile {
+        name: store.url(&path).into(),
+        content: Content::Object(store.within(&path)),
+    };
+    Ok(paths.into_iter().map(file).collect())
 }

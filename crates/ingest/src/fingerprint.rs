@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use rayon::prelude::*;
@@ -27,22 +27,24 @@ pub(crate) fn stamp(path: &Path) -> Result<Stamp> {
 /// A file's content at one moment.
 pub(crate) struct Fingerprint {
     pub(crate) file: LoadedFile,
+    /// Where its bytes are, which for a download is not its path.
+    content: PathBuf,
     stamp: Stamp,
 }
 
 impl Fingerprint {
-    pub(crate) fn take(path: &Path) -> Result<Self> {
-        let stamp @ (size, _) = stamp(path)?;
+    pub(crate) fn take(path: &Path, content: &Path) -> Result<Self> {
+        let stamp @ (size, _) = stamp(content)?;
         let file =
-            LoadedFile { path: path.to_owned(), digest: digest(path, size)?, size: Some(size) };
-        Ok(Self { file, stamp })
+            LoadedFile { path: path.to_owned(), digest: digest(content, size)?, size: Some(size) };
+        Ok(Self { file, content: content.to_owned(), stamp })
     }
 
     /// How many of the file's first bytes are exactly a content in `earlier`, which is longest first.
     pub(crate) fn loaded_bytes(&self, earlier: &[LoadedFile]) -> Result<u64> {
         for known in earlier {
             if let Some(size) = known.size.filter(|size| *size < self.stamp.0)
-                && digest(&self.file.path, size)? == known.digest
+                && digest(&self.content, size)? == known.digest
             {
                 return Ok(size);
             }
@@ -51,7 +53,7 @@ impl Fingerprint {
     }
 
     pub(crate) fn check_unchanged(&self) -> Result<()> {
-        if stamp(&self.file.path)? == self.stamp {
+        if stamp(&self.content)? == self.stamp {
             return Ok(());
         }
         Err(IngestError::Changed(self.file.path.clone()))

@@ -41,23 +41,43 @@ pub(crate) struct Input {
     pub(crate) loaded_bytes: u64,
 }
 
+fn spool(from: &mut dyn Read, name: &Path, path: PathBuf) -> Result<PathBuf> {
+    let mut copy = File::create_new(&path).map_err(ExtentError::io("create", &path))?;
+    io::copy(from, &mut copy).map_err(ExtentError::io("read", name))?;
+    Ok(path)
+}
+
+impl SourceFile {
+    /// The file itself, or a copy in `scratch` of what is no local file.
+    pub(crate) fn on_disk(&self, scratch: Scratch) -> Result<PathBuf> {
+        let (name, spool) = (&self.name, |from: &mut dyn Read| spool(from, &self.name, scratch()));
+        match &self.content {
+            Content::File(path) => Ok(path.clone()),
+            Content::Pipe => spool(&mut File::open(name).map_err(ExtentError::io("open", name))?),
+            Content::StandardInput => spool(&mut io::stdin()),
+            Content::Bytes(bytes) => spool(&mut &bytes[..]),
+            Content::Batches(batches) => spool_batches(&mut **batches.0.lock(), scratch()),
+            Content::Object(object) => {
+                let path = scratch();
+                object.download(
+                    "",
+                    File::create_new(&path).map_err(ExtentError::io("create", &path))?,
+                )?;
+                Ok(path)
+            }
+        }
+    }
+}
+
 impl Input {
-    /// Copies a stream, and a compressed Parquet or Arrow file, to `scratch`.
-    pub(crate) fn new(file: &SourceFile, options: &ReadOptions, scratch: Scratch) -> Result<Self> {
+    /// The content of `file` is at `path`. A compressed Parquet or Arrow file is expanded to `scratch`.
+    pub(crate) fn new(
+        file: &SourceFile,
+        path: PathBuf,
+        options: &ReadOptions,
+        scratch: Scratch,
+    ) -> Result<Self> {
         let name = &file.name;
-        let spool = |from: &mut dyn Read| -> Result<PathBuf> {
-            let path = scratch();
-            let mut copy = File::create_new(&path).map_err(ExtentError::io("create", &path))?;
-            io::copy(from, &mut copy).map_err(ExtentError::io("read", name))?;
-            Ok(path)
-        };
-        let path = match &file.content {
-            Content::File(path) => path.clone(),
-            Content::Pipe => spool(&mut File::open(name).map_err(ExtentError::io("open", name))?)?,
-            Content::StandardInput => spool(&mut io::stdin())?,
-            Content::Bytes(bytes) => spool(&mut &bytes[..])?,
-            Content::Batches(batches) => spool_batches(&mut **batches.0.lock(), scratch())?,
-        };
         let size = path.metadata().map_err(ExtentError::io("open", name))?.len();
         let folder_columns = if options.keep_schema { Vec::new() } else { file.folder_columns() };
         let format = options.format.unwrap_or(Format::Csv);
@@ -75,7 +95,7 @@ impl Input {
         input.format = options.format.map_or_else(|| input.sniff(&head, options), Ok)?;
         input.is_compressed = is_compressed;
         if is_compressed && !input.is_text() {
-            input.path = spool(&mut Cursor::new(head).chain(bytes))?;
+            input.path = spool(&mut Cursor::new(head).chain(bytes), name, scratch())?;
         }
         Ok(input)
     }

@@ -95,11 +95,12 @@ pub fn ingest(
     };
     resources.progress.start("Checking files", files.0.len() as u64);
     let examine = |file: &files::SourceFile| {
-        let fingerprint = matches!(file.content, Content::File(_))
-            .then(|| Fingerprint::take(file.path()))
-            .transpose()?;
+        let content = file.on_disk(loader.scratch)?;
+        let is_remembered = matches!(file.content, Content::File(_) | Content::Object(_));
+        let fingerprint =
+            is_remembered.then(|| Fingerprint::take(file.path(), &content)).transpose()?;
         resources.progress.advance(1);
-        Ok((Input::new(file, &options.read, loader.scratch)?, fingerprint))
+        Ok((Input::new(file, content, &options.read, loader.scratch)?, fingerprint))
     };
     let files: Vec<_> = files.0.par_iter().map(examine).collect::<Result<_>>()?;
     // A race is lost only to a load that committed some of this one, so each retry has less to do.
@@ -221,7 +222,7 @@ impl Loader<'_> {
             self.resources.memory,
         )?;
         Ok(Destination::write(staging, |destination| {
-            thin(snapshot.root(), stored.unwrap_or(incoming), &marked, destination, self.resources)
+            thin(stored.unwrap_or(incoming), &marked, destination, self.resources)
         })?)
     }
 
@@ -267,7 +268,7 @@ impl Loader<'_> {
         staging: &Staging,
         started: Timestamp,
     ) -> Result<Vec<ExtentMeta>> {
-        let (Prepared { table, rows, .. }, Resources { memory, progress }) =
+        let (Prepared { table, rows, .. }, Resources { memory, progress, .. }) =
             (prepared, self.resources);
         let definition = table.definition().filter(|_| self.options.partition);
         let cut = definition.map_or(Cut::Arrival, |definition| Cut::Partitions(definition.clone()));
@@ -291,7 +292,7 @@ impl Loader<'_> {
             ..Lineage::new(started)
         };
         Ok(Destination::write(staging, |destination| {
-            let resources = Resources { memory: memory - prepared.held(), progress };
+            let resources = Resources::new(memory - prepared.held(), progress);
             Rewrite { table, cut, lineage, origin: Some(staging.origin()), destination, resources }
                 .run((0..prepared.files()).map(|file| prepared.source(file)), forecast)
         })?)

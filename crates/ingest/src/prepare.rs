@@ -36,7 +36,10 @@ impl Prepared {
             tempfile::tempdir().map_err(ExtentError::io("create", &std::env::temp_dir()))?;
         let (options, scratch) =
             (IngestOptions::default(), || folder.path().join(uuid::Uuid::new_v4().to_string()));
-        let inputs = files.0.iter().map(|file| Input::new(file, &options.read, &scratch));
+        let inputs = files
+            .0
+            .iter()
+            .map(|file| Input::new(file, file.on_disk(&scratch)?, &options.read, &scratch));
         let prepared = Self::new(
             inputs.collect::<Result<_>>()?,
             Table::default(),
@@ -55,7 +58,7 @@ impl Prepared {
         snapshot: Option<&Snapshot>,
         options: &IngestOptions,
         scratch: Scratch,
-        Resources { memory, progress }: Resources,
+        Resources { memory, progress, .. }: Resources,
     ) -> Result<Self> {
         let from_json = inputs.iter().any(|input| input.format == Format::Json);
         let plans = Plans { by_name: Mutex::default(), from_json };

@@ -31,7 +31,7 @@ impl Keys<'_> {
         extent: &Arc<ExtentMeta>,
         mut visit: impl FnMut(&[ArrayRef], Rows) -> Result<()>,
     ) -> Result<()> {
-        let file = ExtentFile::open(self.snapshot.root(), extent)?;
+        let file = ExtentFile::open(self.snapshot.storage(), extent)?;
         for (run, &rows) in extent.runs.iter().enumerate() {
             let all = 0..rows as usize;
             let read = |column: &&Column| {

@@ -7,15 +7,10 @@ mod plan;
 
 use std::cmp::Reverse;
 
-pub use plan::{MergeKind, MergePlan, plan_background_merges, plan_merges};
-use windrow_catalog::{
-    Catalog, CatalogError, Operation, OperationKind, Rewritten, Snapshot, Staging,
-};
-use windrow_extent::{
-    Cut, Destination, ExtentError, ExtentFile, Resources, Rewrite, join, map_limited,
-    rebuild_memory,
-};
-use windrow_model::{Lineage, Table, Timestamp, Totals};
+pub use plan::{MergePlan, plan_background_merges, plan_merges};
+use windrow_catalog::{Catalog, CatalogError, Operation, Rewritten, Staging};
+use windrow_extent::{ExtentError, Job, Resources, Rewrite, run_jobs};
+use windrow_model::{Extents, Table, Timestamp, Totals};
 
 type Result<T> = std::result::Result<T, MergeError>;
 
@@ -52,7 +47,7 @@ pub fn merge(
                 resources.progress.start(&format!("Merging {}", table.name), steps);
             }
             for batch in plans.chunks(PLANS_PER_COMMIT) {
-                done.extend(run_plans(catalog, &snapshot, table, batch, resources, clock)?);
+                done.extend(run_plans(catalog, table, batch, resources, clock)?);
             }
         }
         if done.len() == before {
@@ -61,66 +56,28 @@ pub fn merge(
     }
 }
 
-/// Carries out `plans` in one commit.
+/// Carries out `plans` in one commit. The caller holds the snapshot that they are from.
 pub fn run_plans(
     catalog: &Catalog,
-    snapshot: &Snapshot,
     table: &Table,
     plans: &[MergePlan],
     resources: Resources,
     clock: &(dyn Fn() -> Timestamp + Sync),
 ) -> Result<Vec<Operation>> {
     let staging = catalog.stage(&table.name)?;
-    let rewritten = execute(snapshot, table, plans, &staging, resources, clock)?;
+    let rewritten = execute(table, plans, &staging, resources, clock)?;
     Ok(catalog.swap(staging, table, &rewritten)?.into_operations())
 }
 
-/// Writes and syncs the extent of each plan, as many at once as `resources` allow.
+/// Writes and syncs the extents of `plans`.
 pub fn execute(
-    snapshot: &Snapshot,
     table: &Table,
     plans: &[MergePlan],
     staging: &Staging,
     resources: Resources,
     clock: &(dyn Fn() -> Timestamp + Sync),
 ) -> Result<Vec<Rewritten>> {
-    let rebuilds = plans.iter().filter(|plan| plan.kind != MergeKind::Join);
-    let needed =
-        rebuilds.map(|plan| plan.sources.iter().map(|e| rebuild_memory(e)).sum::<u64>()).max();
-    let at_once = (resources.memory / needed.unwrap_or(1).max(1))
-        .clamp(1, rayon::current_num_threads() as u64);
-    let resources = Resources { memory: resources.memory / at_once, ..resources };
-
-    let run = |MergePlan { kind, sources }: &MergePlan, destination: &Destination| {
-        let started = clock();
-        let (kind, outputs) = match kind {
-            MergeKind::Join => {
-                let joined = join(snapshot.root(), sources, destination)?;
-                resources.progress.advance(Rewrite::steps(&table.schema, joined.rows));
-                (OperationKind::Merge, vec![joined])
-            }
-            MergeKind::Rebuild | MergeKind::Split => {
-                let cut = match sources[0].partition.clone() {
-                    Some(partition) if *kind == MergeKind::Split => Cut::Sorted(partition),
-                    partition => Cut::Whole(partition),
-                };
-                let rewrite = Rewrite {
-                    table,
-                    cut,
-                    lineage: Lineage::of(sources),
-                    origin: None,
-                    destination,
-                    resources,
-                };
-                let files = sources
-                    .iter()
-                    .map(|extent| Ok(ExtentFile::open(snapshot.root(), extent)?.source as _));
-                (OperationKind::Rebuild, rewrite.run(files, |_, _| {})?)
-            }
-        };
-        Ok(Rewritten { kind, inputs: sources.clone(), outputs, started, finished: clock() })
-    };
-    Ok(Destination::write(staging, |destination| {
-        map_limited(plans, at_once, |plan| run(plan, destination))
-    })?)
+    let jobs =
+        plans.iter().map(|plan| Job { work: plan.kind, sources: Extents(plan.sources.clone()) });
+    Ok(run_jobs(table, jobs.collect(), staging, resources, clock)?)
 }

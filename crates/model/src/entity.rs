@@ -1,15 +1,17 @@
 //! What a database holds beside tables: stored functions and materialized views.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Commit, Timestamp};
 
 /// What people have written about a table, a function or a view.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Notes {
     pub folder: Option<String>,
     pub docstring: Option<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StoredFunction {
     pub name: String,
     /// With their parentheses.
@@ -21,7 +23,7 @@ pub struct StoredFunction {
 
 /// Makes a table a materialized view. Its extents then hold partial results of `query`, one or more
 /// for each group, which a query combines with those of the source's newer rows.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct View {
     pub source: String,
     pub query: String,

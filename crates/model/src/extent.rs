@@ -6,11 +6,12 @@ use std::fmt;
 use std::iter::Sum;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::{Column, Partition, RangeValue, Schema, TimeNeeds, TimeRange, Timestamp};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ExtentId(pub Uuid);
 
 impl fmt::Display for ExtentId {
@@ -25,7 +26,9 @@ impl fmt::Display for ExtentId {
 pub struct OriginId(pub i64);
 
 /// A position in the database's one order of changes.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct Commit(pub i64);
 
 impl Commit {
@@ -39,7 +42,7 @@ impl Commit {
 }
 
 /// A bound, or a constant to compare bounds with. Values of different variants do not compare.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Value {
     /// An integer, a bool as 0 or 1, a decimal's unscaled digits, or a time in nanoseconds.
     Exact(i128),
@@ -59,7 +62,7 @@ impl PartialOrd for Value {
 }
 
 /// Facts about one column of an extent, computed from its values.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct ColumnStats {
     pub nulls: u64,
     /// No value but NaN is outside these. They need not be values themselves: long text is
@@ -110,14 +113,14 @@ impl ColumnStats {
 }
 
 /// XXH3 of each fixed block of a file, from its first byte to its last.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Checksums {
     pub block_size: u32,
     pub blocks: Vec<u64>,
 }
 
 /// What an extent inherits from the loads that its rows came from.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Lineage {
     /// Kusto's `MinCreatedOn` and `MaxCreatedOn`, by which an extent ages.
     pub created: TimeRange,

@@ -13,6 +13,7 @@ mod schema;
 mod table;
 pub mod text;
 mod time;
+mod transfer;
 mod widen;
 
 pub use entity::{Notes, StoredFunction, View};
@@ -25,7 +26,7 @@ pub use group::group_by_age;
 pub use partition::{
     HashFunction, HashKey, KeyDefinition, KeyType, Partition, PartitionValue, RangeKey, RangeValue,
 };
-pub use placement::place;
+pub use placement::{node_of_partition, place};
 pub use policy::{
     AssignmentMode, CachingPolicy, CapacityPolicy, HashPolicy, IndexPolicy, Lookback, MergePolicy,
     PartitioningPolicy, Policy, PolicyError, PolicyKind, RangePolicy, RetentionPolicy,
@@ -34,4 +35,5 @@ pub use policy::{
 pub use schema::{Column, ColumnType, ORIGIN_COLUMN, Schema, SchemaError, TimeNeeds, TimeUnit};
 pub use table::{Table, TableId};
 pub use time::{DateOrder, TimeError, TimeRange, TimeStyle, Timespan, Timestamp, Unread, Zone};
+pub use transfer::Extents;
 pub use widen::LARGEST_EXACT_INTEGER;

@@ -41,6 +41,12 @@ impl HashKey {
         [&self.column].into_iter().chain(&self.levels)
     }
 
+    /// Whether both give every row the same partition.
+    pub fn partitions_alike(&self, other: &Self) -> bool {
+        let facts = |key: &Self| (key.key_type, key.function, key.count, key.seed);
+        self.column == other.column && facts(self) == facts(other)
+    }
+
     #[inline]
     pub fn of_text(&self, utf8: &[u8]) -> u32 {
         let hash = match self.function {
@@ -87,7 +93,7 @@ impl RangeKey {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum RangeValue {
     Start(Timestamp),
     /// Null, or outside the key's window. One value for them all keeps stray dates from making
@@ -129,7 +135,9 @@ impl fmt::Display for KeyDefinition {
 }
 
 /// A value for each key of a definition.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct PartitionValue {
     pub hash: Option<u32>,
     pub range: Option<RangeValue>,

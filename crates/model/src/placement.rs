@@ -18,17 +18,20 @@ pub fn place(
 ) -> usize {
     let hashed =
         partition.and_then(|of| Some((of.value.hash?, of.definition.hash.as_ref()?.count)));
-    let (slot, slots) = match (mode, hashed) {
-        (AssignmentMode::ByPartition, Some((hash, count))) => (hash, count.into()),
-        // The extents of one write have consecutive ids. Stepping by the golden ratio from a random
-        // start spreads any stretch of them evenly over the slots.
-        _ => {
-            let bits = id.0.as_u128();
-            let start = xxh64(&(bits >> 32).to_le_bytes(), 0) as u32;
-            (start.wrapping_add((bits as u32).wrapping_mul(0x9E37_79B9)), 1 << 32)
-        }
-    };
-    owner(slot.into(), slots, nodes as u64) as usize
+    if let (AssignmentMode::ByPartition, Some((hash, count))) = (mode, hashed) {
+        return node_of_partition(hash, count, nodes);
+    }
+    // The extents of one write have consecutive ids. Stepping by the golden ratio from a random
+    // start spreads any stretch of them evenly over the slots.
+    let bits = id.0.as_u128();
+    let start = xxh64(&(bits >> 32).to_le_bytes(), 0) as u32;
+    let slot = start.wrapping_add((bits as u32).wrapping_mul(0x9E37_79B9));
+    owner(slot.into(), 1 << 32, nodes as u64) as usize
+}
+
+/// The node of one of `count` hash partitions under `ByPartition`.
+pub fn node_of_partition(partition: u32, count: u32, nodes: usize) -> usize {
+    owner(partition.into(), count.into(), nodes as u64) as usize
 }
 
 /// Starts with all `slots` on node zero, and has each further node take what the earlier ones hold

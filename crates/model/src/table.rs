@@ -2,13 +2,17 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{
-    CachingPolicy, ExtentMeta, HashKey, IndexPolicy, KeyDefinition, MergePolicy, Notes,
-    PartitioningPolicy, Policy, PolicyError, PolicyKind, RetentionPolicy, RowOrderPolicy, Schema,
-    ShardingPolicy, Timestamp, View,
+    AssignmentMode, CachingPolicy, ExtentMeta, HashKey, IndexPolicy, KeyDefinition, MergePolicy,
+    Notes, PartitioningPolicy, Policy, PolicyError, PolicyKind, RetentionPolicy, RowOrderPolicy,
+    Schema, ShardingPolicy, Timestamp, View, place,
 };
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct TableId(pub i64);
 
 #[derive(Debug, Clone, Default)]
@@ -85,6 +89,16 @@ impl Table {
 
     pub fn definition(&self) -> Option<&Arc<KeyDefinition>> {
         self.partitioning.as_ref().map(|(_, definition)| definition)
+    }
+
+    pub fn assignment_mode(&self) -> AssignmentMode {
+        let key = self.partitioning().and_then(|policy| policy.hash.as_ref());
+        key.map_or(AssignmentMode::Uniform, |key| key.mode)
+    }
+
+    /// Which of `nodes` reads `extent`.
+    pub fn node_of(&self, extent: &ExtentMeta, nodes: usize) -> usize {
+        place(extent.id, extent.partition.as_ref(), self.assignment_mode(), nodes)
     }
 
     pub fn overrides_creation_time(&self) -> bool {

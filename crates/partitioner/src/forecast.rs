@@ -25,7 +25,7 @@ pub fn forecast(snapshot: &Snapshot, table: &Table) -> Result<Option<Forecast>> 
     let step = (backlog.rows.div_ceil(SAMPLE_ROWS) as usize)
         .max(waiting.len().div_ceil(SAMPLE_EXTENTS))
         .max(1);
-    let open = |extent| Ok(ExtentFile::open(snapshot.root(), extent)?.source);
+    let open = |extent| Ok(ExtentFile::open(snapshot.storage(), extent)?.source);
     let sample = waiting.par_iter().step_by(step).map(open).collect::<Result<Vec<_>>>()?;
     let mut counted = (**definition).clone();
     let ranges =

@@ -11,9 +11,9 @@ use std::sync::Arc;
 
 pub use forecast::forecast;
 pub use plan::plan_operations;
-use windrow_catalog::{Catalog, CatalogError, Operation, OperationKind, Rewritten, Snapshot};
-use windrow_extent::{Cut, Destination, ExtentError, ExtentFile, Resources, Rewrite, pass_share};
-use windrow_model::{ExtentMeta, Lineage, Table, Timestamp, Totals};
+use windrow_catalog::{Catalog, CatalogError, Operation};
+use windrow_extent::{ExtentError, Job, Resources, Rewrite, Work, pass_share, run_jobs};
+use windrow_model::{ExtentMeta, Extents, Table, Timestamp, Totals};
 
 type Result<T> = std::result::Result<T, PartitionError>;
 
@@ -28,7 +28,7 @@ pub enum PartitionError {
 
 /// Partitions `table`, or all tables, until no extent is waiting. Returns the operations done.
 ///
-/// Work goes in rounds. In each, every table with a backlog gets one operation, the table with the
+/// Work goes in rounds. In each, every table with a backlog gets one operation for each worker, the table with the
 /// most unpartitioned rows first, so a small table never waits for a large one to finish.
 pub fn partition(
     catalog: &Catalog,
@@ -43,9 +43,10 @@ pub fn partition(
         let mut round = Vec::new();
         for table in snapshot.select_tables(table)? {
             let room = |extent: &ExtentMeta| pass_share(table, extent, resources.memory);
-            let operations = plan_operations(table, &snapshot.backlog(table)?, room);
+            let mut operations = plan_operations(table, &snapshot.backlog(table)?, room);
             let backlog: u64 = operations.iter().map(|sources| Totals::of(sources).rows).sum();
-            round.extend(operations.into_iter().next().map(|sources| (backlog, table, sources)));
+            operations.truncate(resources.at_once());
+            round.extend((!operations.is_empty()).then_some((backlog, table, operations)));
         }
         if round.is_empty() {
             return Ok(done);
@@ -54,31 +55,24 @@ pub fn partition(
             resources.progress.start("Partitioning", steps.sum());
         }
         round.sort_by_key(|(backlog, ..)| Reverse(*backlog));
-        for (_, table, sources) in round {
-            done.extend(run_operation(catalog, &snapshot, table, sources, resources, clock)?);
+        for (_, table, operations) in round {
+            done.extend(run_operations(catalog, table, operations, resources, clock)?);
         }
     }
 }
 
-/// Partitions `sources`, which [`plan_operations`] chose, and commits the result.
-pub fn run_operation(
+/// Runs `operations`, which [`plan_operations`] chose from a snapshot that the caller holds, in one commit.
+pub fn run_operations(
     catalog: &Catalog,
-    snapshot: &Snapshot,
     table: &Table,
-    sources: Vec<Arc<ExtentMeta>>,
+    operations: Vec<Vec<Arc<ExtentMeta>>>,
     resources: Resources,
     clock: &(dyn Fn() -> Timestamp + Sync),
 ) -> Result<Vec<Operation>> {
-    let started = clock();
-    let definition = table.definition().expect("only a table with a policy has a backlog");
+    let jobs = operations
+        .into_iter()
+        .map(|sources| Job { work: Work::Partition, sources: Extents(sources) });
     let staging = catalog.stage(&table.name)?;
-    let files =
-        sources.iter().map(|extent| Ok(ExtentFile::open(snapshot.root(), extent)?.source as _));
-    let outputs = Destination::write(&staging, |destination| {
-        let (cut, lineage) = (Cut::Partitions(definition.clone()), Lineage::of(&sources));
-        Rewrite { table, cut, lineage, origin: None, destination, resources }.run(files, |_, _| {})
-    })?;
-    let kind = OperationKind::Partition;
-    let rewritten = Rewritten { kind, inputs: sources, outputs, started, finished: clock() };
-    Ok(catalog.swap(staging, table, &[rewritten])?.into_operations())
+    let rewritten = run_jobs(table, jobs.collect(), &staging, resources, clock)?;
+    Ok(catalog.swap(staging, table, &rewritten)?.into_operations())
 }

@@ -6,11 +6,10 @@ use std::time::Instant;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use datafusion::catalog::TableProvider;
-use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
-use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{SessionStateBuilder, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
-use datafusion::prelude::SessionConfig;
 use windrow_catalog::Snapshot;
 use windrow_kql::{Block, Render};
 use windrow_model::{Commit, Schema, Table, Timestamp};
@@ -20,10 +19,11 @@ use crate::lower::{LowerError, Lowered, Lowerer, Runner, ViewPart};
 use crate::memory::QueryMemory;
 use crate::profile::{Cost, Profile, ScanCost, first_grouping};
 use crate::provider::{self, QueryScope, Tables};
-use crate::rules::with_rules;
+use crate::remote::Remote;
 use crate::scan::FileCache;
+use crate::session::{Session, Settings};
 use crate::threads::Threads;
-use crate::{Language, Query, QueryError, Result, Rows, sql};
+use crate::{Language, Query, QueryError, Result, Rows, Sender, Traffic, Workers, sql};
 
 /// Up to this many rows after pruning, handing work to other threads costs more than it saves.
 const SERIAL_ROWS: u64 = 300_000;
@@ -31,17 +31,11 @@ const SERIAL_ROWS: u64 = 300_000;
 /// What the queries of one database share: threads, a memory pool and open extents.
 pub struct Engine {
     runtime: Arc<Threads>,
-    environment: Arc<RuntimeEnv>,
+    settings: Settings,
     files: Arc<FileCache>,
-    threads: usize,
-    memory: u64,
+    workers: Option<Arc<dyn Workers>>,
     /// By language, and by whether plans run on the caller's thread alone.
     sessions: [[OnceLock<Session>; 2]; 2],
-}
-
-struct Session {
-    state: SessionState,
-    task: Arc<TaskContext>,
 }
 
 /// A query's logical plan, with what making it took.
@@ -53,11 +47,13 @@ struct Logical {
     columns: Option<Arc<Schema>>,
     render: Option<Render>,
     scope: Arc<QueryScope>,
+    /// Set if it can run on workers.
+    sender: Option<Sender>,
 }
 
 impl Logical {
     fn of(plan: LogicalPlan, scope: Arc<QueryScope>) -> Self {
-        Self { plan, subqueries: Vec::new(), columns: None, render: None, scope }
+        Self { plan, subqueries: Vec::new(), columns: None, render: None, scope, sender: None }
     }
 }
 
@@ -65,6 +61,7 @@ struct Planned {
     logical: Logical,
     physical: Arc<dyn ExecutionPlan>,
     task: Arc<TaskContext>,
+    remote: Option<Arc<Remote>>,
     cost: Cost,
 }
 
@@ -75,26 +72,42 @@ struct Subqueries<'a> {
     ran: RefCell<Vec<LogicalPlan>>,
     /// The bytes of their results, which stay in memory.
     held: Cell<u64>,
+    /// Set if workers are to lower the query too, for which they need the `results`.
+    sent: Option<(Query<'a>, Timestamp)>,
+    results: RefCell<Vec<Vec<RecordBatch>>>,
+}
+
+impl Subqueries<'_> {
+    fn sender(&self, lowered: &LogicalPlan) -> Result<Option<Sender>> {
+        self.sent.map_or(Ok(None), |(query, now)| {
+            Sender::of(self.scope, query, now, &self.results.borrow(), Some(lowered))
+        })
+    }
 }
 
 impl Runner for Subqueries<'_> {
     fn optimize(&self, plan: &LogicalPlan) -> datafusion::error::Result<LogicalPlan> {
-        self.engine.session(Language::Kql, true).state.optimize(plan)
+        self.engine.optimize(plan)
     }
 
     fn collect(&self, plan: &LogicalPlan) -> Result<Vec<RecordBatch>> {
-        let planned =
-            self.engine.physical_plan(Logical::of(self.optimize(plan)?, self.scope.clone()))?;
+        let logical = Logical {
+            sender: self.sender(plan)?,
+            ..Logical::of(self.optimize(plan)?, self.scope.clone())
+        };
+        let planned = self.engine.physical_plan(logical)?;
         self.ran.borrow_mut().push(planned.logical.plan.clone());
         let batches = self.engine.start(&planned)?.map(|batch| {
             let batch = batch?;
             self.held.set(self.held.get() + batch.columns().iter().map(used_bytes).sum::<u64>());
-            let is_within = self.held.get() <= self.engine.memory / 2;
+            let is_within = self.held.get() <= self.engine.settings.memory / 2;
             is_within.then_some(batch).ok_or(QueryError::Memory(
                 "materialize() and subqueries may hold half of it".to_owned(),
             ))
         });
-        batches.collect()
+        batches
+            .collect::<Result<Vec<_>>>()
+            .inspect(|batches| self.results.borrow_mut().push(batches.clone()))
     }
 }
 
@@ -104,12 +117,31 @@ impl Engine {
         let pool = Arc::new(QueryMemory::new(memory as usize));
         Ok(Self {
             runtime: Arc::new(Threads::new(threads)?),
-            environment: RuntimeEnvBuilder::new().with_memory_pool(pool).build_arc()?,
+            settings: Settings {
+                environment: RuntimeEnvBuilder::new().with_memory_pool(pool).build_arc()?,
+                threads,
+                memory,
+            },
             files: Arc::new(FileCache::new(memory / 8)),
-            threads,
-            memory,
+            workers: None,
             sessions: Default::default(),
         })
+    }
+
+    /// Has queries run on `workers`, as far as they can be sent.
+    #[must_use]
+    pub fn with_workers(self, workers: Option<Arc<dyn Workers>>) -> Self {
+        Self { workers, ..self }
+    }
+
+    /// For a worker: the threads that stages are to run on.
+    pub fn threads(&self) -> &Threads {
+        &self.runtime
+    }
+
+    /// For a worker: sets up the session of one stage.
+    pub fn for_stage(&self, session: SessionStateBuilder) -> SessionStateBuilder {
+        self.settings.on_worker(session)
     }
 
     /// Starts `query`. `now` is the time that it sees.
@@ -199,12 +231,12 @@ impl Engine {
             let mut batches = self.start(&planned)?;
             let rows =
                 batches.try_fold(0, |rows, batch| Result::Ok(rows + batch?.num_rows() as u64))?;
-            analysis = Some(Analysis::new(
-                &planned.physical,
-                rows,
-                planned.logical.scope.bytes_read(),
-                started.elapsed(),
-            ));
+            let (took, here) = (started.elapsed(), Traffic::within(&planned.physical));
+            let traffic = planned
+                .remote
+                .as_ref()
+                .map_or(Ok(here), |remote| self.runtime.wait(remote.traffic()))?;
+            analysis = Some(Analysis::new(traffic, rows, planned.logical.scope.bytes_read(), took));
         }
         explain::explain(&planned.logical.subqueries, &planned.logical.plan, analysis)
     }
@@ -229,6 +261,8 @@ impl Engine {
     fn start(&self, planned: &Planned) -> Result<Rows> {
         let _spawns_tasks = self.runtime.handle().enter();
         let stream = execute_stream(planned.physical.clone(), planned.task.clone())?;
+        let stream =
+            planned.remote.iter().fold(stream, |stream, remote| remote.clone().retrying(stream));
         let Logical { columns, render, scope, .. } = &planned.logical;
         Ok(Rows::new(
             stream,
@@ -240,8 +274,8 @@ impl Engine {
         ))
     }
 
-    fn scope(&self, tables: Tables, query: Query) -> Arc<QueryScope> {
-        Arc::new(QueryScope::new(tables, self.files.clone(), query, self.memory))
+    pub(crate) fn scope(&self, tables: Tables, query: Query) -> Arc<QueryScope> {
+        Arc::new(QueryScope::new(tables, self.files.clone(), query, self.settings.memory))
     }
 
     fn logical_plan(&self, tables: Tables, query: Query, now: Timestamp) -> Result<Logical> {
@@ -252,12 +286,17 @@ impl Engine {
         match query.language {
             Language::Kql => {
                 let syntax = windrow_kql::parse(query.text)?;
-                self.lower(scope, query, now, |lowerer| lowerer.lower(&syntax, None))
+                self.lower_for(true, scope, query, now, |lowerer| lowerer.lower(&syntax, None))
             }
             Language::Sql => {
                 let plan =
                     sql::plan(&self.session(Language::Sql, true).state, query.text, &scope, now);
-                Ok(Logical::of(self.runtime.wait(plan)?, scope))
+                let plan = self.runtime.wait(plan)?;
+                let sender = self
+                    .workers
+                    .as_ref()
+                    .map_or(Ok(None), |_| Sender::of(&scope, query, now, &[], None))?;
+                Ok(Logical { sender, ..Logical::of(plan, scope) })
             }
         }
     }
@@ -269,16 +308,30 @@ impl Engine {
         now: Timestamp,
         lower: impl FnOnce(Lowerer) -> std::result::Result<Lowered, LowerError>,
     ) -> Result<Logical> {
-        let runner =
-            Subqueries { engine: self, scope: &scope, ran: RefCell::default(), held: Cell::new(0) };
+        self.lower_for(false, scope, query, now, lower)
+    }
+
+    /// Only a whole query `may_be_sent` to workers, since that is all that they can lower.
+    fn lower_for(
+        &self,
+        may_be_sent: bool,
+        scope: Arc<QueryScope>,
+        query: Query,
+        now: Timestamp,
+        lower: impl FnOnce(Lowerer) -> std::result::Result<Lowered, LowerError>,
+    ) -> Result<Logical> {
+        let (sent, (ran, held, results)) =
+            ((may_be_sent && self.workers.is_some()).then_some((query, now)), Default::default());
+        let runner = Subqueries { engine: self, scope: &scope, ran, held, sent, results };
         let lowered = lower(Lowerer::new(&scope, &runner, query, now));
         let Lowered { plan, columns, render } =
             lowered.map_err(|error| error.in_text(query.text))?;
-        let (plan, subqueries) = (runner.optimize(&plan)?, runner.ran.take());
-        Ok(Logical { plan, subqueries, columns: Some(columns), render, scope })
+        let (sender, plan, subqueries) =
+            (runner.sender(&plan)?, runner.optimize(&plan)?, runner.ran.take());
+        Ok(Logical { plan, subqueries, columns: Some(columns), render, scope, sender })
     }
 
-    fn physical_plan(&self, logical: Logical) -> Result<Planned> {
+    fn physical_plan(&self, mut logical: Logical) -> Result<Planned> {
         let costs = |plan: &LogicalPlan| -> Result<Vec<ScanCost>> {
             provider::scans_in(plan)?
                 .iter()
@@ -286,44 +339,46 @@ impl Engine {
                 .collect()
         };
         let mut cost = Cost { scans: costs(&logical.plan)?, ..Cost::default() };
-        let is_serial = cost.scans.iter().map(|scan| scan.rows).sum::<u64>() <= SERIAL_ROWS;
+        let (rows, language) =
+            (cost.scans.iter().map(|scan| scan.rows).sum::<u64>(), logical.scope.language);
         for subquery in &logical.subqueries {
             cost.scans.extend(costs(subquery)?);
         }
-        let Session { state, task } = self.session(logical.scope.language, is_serial);
-        let physical =
-            self.runtime.wait(state.query_planner().create_physical_plan(&logical.plan, state))?;
-        Ok(Planned { logical, physical, task: task.clone(), cost })
+        let remote = logical.sender.take().zip(self.workers.clone()).filter(|_| rows > 0).map(
+            |(sender, workers)| {
+                let (settings, logical, sender) =
+                    (self.settings.clone(), logical.plan.clone(), Arc::new(sender));
+                Arc::new(Remote {
+                    workers,
+                    settings,
+                    language,
+                    logical,
+                    sender,
+                    attempt: Default::default(),
+                })
+            },
+        );
+        let (physical, task) = match &remote {
+            Some(remote) => self.runtime.wait(remote.plan())?,
+            None => {
+                let Session { state, task } = self.session(language, rows <= SERIAL_ROWS);
+                (
+                    self.runtime
+                        .wait(state.query_planner().create_physical_plan(&logical.plan, state))?,
+                    task.clone(),
+                )
+            }
+        };
+        Ok(Planned { logical, physical, task, remote, cost })
+    }
+
+    pub(crate) fn optimize(&self, plan: &LogicalPlan) -> datafusion::error::Result<LogicalPlan> {
+        self.session(Language::Kql, true).state.optimize(plan)
     }
 
     fn session(&self, language: Language, is_serial: bool) -> &Session {
-        self.sessions[language as usize][usize::from(is_serial)].get_or_init(|| {
-            let threads = if is_serial { 1 } else { self.threads };
-            let mut config = SessionConfig::new()
-                .with_target_partitions(threads)
-                // The scan already deals its work evenly among the threads.
-                .with_round_robin_repartition(false)
-                // Rows in memory keep their order.
-                .with_repartition_file_scans(false);
-            let options = config.options_mut();
-            options.sql_parser.enable_ident_normalization = false;
-            let reserve = &mut options.execution.sort_spill_reservation_bytes;
-            *reserve = (*reserve).min(self.memory as usize / 16 / threads);
-            // An operator must hold a whole batch to spill or merge, so small limits need short ones.
-            let batch_rows = (self.memory as usize / threads / (16 << 10)).max(256);
-            let batch_rows = batch_rows.min(config.batch_size());
-            let config = config.with_batch_size(batch_rows);
-
-            let builder = SessionStateBuilder::new()
-                .with_config(config)
-                .with_runtime_env(self.environment.clone());
-            let builder = with_rules(builder, language, is_serial);
-            let state = match language {
-                Language::Kql => builder.build(),
-                Language::Sql => sql::with_dialect(builder).build(),
-            };
-            Session { task: state.task_ctx(), state }
-        })
+        self.sessions[language as usize][usize::from(is_serial)]
+            .get_or_init(|| self.settings.session(language, is_serial))
     }
 }
 

@@ -27,6 +27,10 @@ pub enum QueryError {
     Threads(std::io::Error),
     #[error("the query was cancelled")]
     Cancelled,
+    #[error(
+        "the worker {0} was lost after some rows had been delivered, so the result is not whole; run the query again"
+    )]
+    Incomplete(String),
 }
 
 impl QueryError {
@@ -38,7 +42,7 @@ impl QueryError {
                 !matches!(error.find_root(), External(_) | Internal(_) | IoError(_))
             }
             Self::Catalog(error) => error.is_callers(),
-            Self::Threads(_) => false,
+            Self::Threads(_) | Self::Incomplete(_) => false,
             Self::Kql(_) | Self::ReadOnly | Self::Memory(_) | Self::Cancelled => true,
         }
     }

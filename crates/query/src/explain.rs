@@ -71,23 +71,57 @@ pub struct Analysis {
     pub rows_returned: u64,
     /// Bytes of the pages that were decoded, as stored.
     pub bytes_read: u64,
-    /// Bytes that were sent between threads by hash.
+    /// Bytes that were sent between threads by hash, or on workers, between those.
     pub bytes_shuffled: u64,
+    /// Bytes of results that workers sent on to be gathered in one place.
+    pub bytes_gathered: u64,
     pub milliseconds: f64,
+    /// Empty unless the query ran on workers.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub nodes: Vec<NodeWork>,
+}
+
+/// What a query made its workers do.
+#[derive(Debug, Clone, Default)]
+pub struct Traffic {
+    pub bytes_shuffled: u64,
+    pub bytes_gathered: u64,
+    pub nodes: Vec<NodeWork>,
+}
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct NodeWork {
+    /// The worker's URL.
+    pub node: String,
+    pub extents_scanned: u64,
+    pub rows_scanned: u64,
+    pub bytes_read: u64,
+}
+
+impl Traffic {
+    /// Of a plan that ran in this process.
+    pub(crate) fn within(plan: &Arc<dyn ExecutionPlan>) -> Self {
+        Self { bytes_shuffled: shuffled(plan), ..Self::default() }
+    }
 }
 
 impl Analysis {
+    /// `bytes_read` are those of this process.
     pub(crate) fn new(
-        plan: &Arc<dyn ExecutionPlan>,
+        traffic: Traffic,
         rows_returned: u64,
         bytes_read: u64,
         took: Duration,
     ) -> Self {
+        let Traffic { bytes_shuffled, bytes_gathered, nodes } = traffic;
+        let bytes_read = bytes_read + nodes.iter().map(|node| node.bytes_read).sum::<u64>();
         Self {
             rows_returned,
             bytes_read,
-            bytes_shuffled: shuffled(plan),
+            bytes_shuffled,
+            bytes_gathered,
             milliseconds: took.as_secs_f64() * 1e3,
+            nodes,
         }
     }
 }
@@ -312,8 +346,14 @@ impl fmt::Display for Explanation {
         for UnusedFilter { filter, reason } in &self.unused_filters {
             writeln!(f, "Could not use `{filter}`: {reason}")?;
         }
-        let Some(Analysis { rows_returned, bytes_read, bytes_shuffled, milliseconds }) =
-            &self.analysis
+        let Some(Analysis {
+            rows_returned,
+            bytes_read,
+            bytes_shuffled,
+            bytes_gathered,
+            milliseconds,
+            nodes,
+        }) = &self.analysis
         else {
             return Ok(());
         };
@@ -322,6 +362,15 @@ impl fmt::Display for Explanation {
         writeln!(
             f,
             "\nReturned {rows} in {milliseconds:.1} ms; read {read} and shuffled {shuffled}."
-        )
+        )?;
+        for NodeWork { node, extents_scanned, rows_scanned, bytes_read } in nodes {
+            let (extents, rows) =
+                (counted(*extents_scanned, "extent"), counted(*rows_scanned, "row"));
+            writeln!(f, "  {node} scanned {extents} of {rows}, and read {}.", size(*bytes_read))?;
+        }
+        nodes
+            .iter()
+            .take(1)
+            .try_for_each(|_| writeln!(f, "  Together they sent back {}.", size(*bytes_gathered)))
     }
 }

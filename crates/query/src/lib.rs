@@ -13,26 +13,31 @@ mod memory;
 mod profile;
 mod provider;
 mod prune;
+mod remote;
 mod rows;
 mod rules;
 mod scan;
 mod serial;
+mod session;
 mod sql;
 mod threads;
 
 pub use engine::Engine;
 pub use error::QueryError;
-pub use explain::{Analysis, Explanation, ScanExplanation, Stage, UnusedFilter};
+pub use explain::{Analysis, Explanation, NodeWork, ScanExplanation, Stage, Traffic, UnusedFilter};
 pub use lower::{ViewPart, function_names};
 pub use profile::{Cost, Profile, ScanCost, ScanProfile};
 pub use provider::Tables;
+pub use remote::{Definitions, FragmentExec, Receiver, Sender, Workers};
 pub use rows::Rows;
+pub use scan::leaf_properties;
+pub use threads::Threads;
 pub use tokio_util::sync::CancellationToken;
 
 type Result<T> = std::result::Result<T, QueryError>;
 
 /// What a query is written in.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Language {
     /// A null string reads as an empty one.
     Kql,

@@ -1,7 +1,7 @@
 //! A table of one snapshot, as DataFusion sees it.
 
 use std::fmt;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
@@ -17,19 +17,24 @@ use datafusion::physical_plan::ExecutionPlan;
 use parking_lot::Mutex;
 use windrow_catalog::{CatalogError, Snapshot};
 use windrow_extent::ExtentFile;
-use windrow_model::{Column, ColumnType, ExtentMeta, ORIGIN_COLUMN, Table, Timestamp};
+use windrow_model::{
+    Column, ColumnType, Commit, ExtentMeta, ORIGIN_COLUMN, StoredFunction, Table, Timestamp,
+};
+use windrow_store::Storage;
 
 use crate::error::external;
 use crate::prune::{Predicate, Pruned, prune};
 use crate::scan::{FileCache, Scan, ScanExec};
 use crate::serial::Serial;
-use crate::{CancellationToken, Language, Query};
+use crate::{CancellationToken, Definitions, Language, Query};
 
 /// What the table names in a query stand for.
 pub enum Tables {
     Stored(Snapshot),
     /// Every name stands for this table, which has no rows.
     StandIn(Arc<Table>),
+    /// On a worker, which is told which extents to read.
+    Sent(Definitions, Storage),
 }
 
 /// What all scans of one query share.
@@ -43,6 +48,7 @@ pub(crate) struct QueryScope {
     pub(crate) memory: u64,
     /// Set only for `explain --analyze`, since counting has a cost.
     bytes_read: OnceLock<AtomicU64>,
+    stays_here: AtomicBool,
 }
 
 impl QueryScope {
@@ -58,6 +64,7 @@ impl QueryScope {
             show_origin,
             memory,
             bytes_read: OnceLock::new(),
+            stays_here: AtomicBool::new(false),
         }
     }
 
@@ -65,16 +72,61 @@ impl QueryScope {
         if let Tables::Stored(snapshot) = &self.tables { Some(snapshot) } else { None }
     }
 
-    /// A stand-in does not count, so that it hides no other name.
-    pub(crate) fn has_table(&self, name: &str) -> bool {
+    /// The snapshot, for its log of loads, which workers are not sent.
+    pub(crate) fn loads(&self) -> Option<&Snapshot> {
+        self.stay_here();
         self.snapshot()
-            .is_some_and(|snapshot| snapshot.tables().iter().any(|table| table.name == name))
+    }
+
+    /// Keeps the query from running on workers, which could not lower it.
+    pub(crate) fn stay_here(&self) {
+        self.stays_here.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn stays_here(&self) -> bool {
+        self.stays_here.load(Ordering::Relaxed)
+    }
+
+    /// A stand-in does not count, so that it hides no other name.
+    pub(crate) fn tables(&self) -> &[Arc<Table>] {
+        match &self.tables {
+            Tables::Stored(snapshot) => snapshot.tables(),
+            Tables::Sent(sent, _) => &sent.tables,
+            Tables::StandIn(_) => &[],
+        }
+    }
+
+    pub(crate) fn functions(&self) -> &[StoredFunction] {
+        match &self.tables {
+            Tables::Stored(snapshot) => snapshot.functions(),
+            Tables::Sent(sent, _) => &sent.functions,
+            Tables::StandIn(_) => &[],
+        }
+    }
+
+    pub(crate) fn commit(&self) -> Commit {
+        match &self.tables {
+            Tables::Stored(snapshot) => snapshot.commit(),
+            Tables::Sent(sent, _) => sent.commit,
+            Tables::StandIn(_) => Commit(i64::MAX),
+        }
+    }
+
+    pub(crate) fn has_table(&self, name: &str) -> bool {
+        self.tables().iter().any(|table| table.name == name)
     }
 
     pub(crate) fn find_table(&self, name: &str) -> std::result::Result<Arc<Table>, CatalogError> {
         match &self.tables {
             Tables::Stored(snapshot) => snapshot.table(name).cloned(),
             Tables::StandIn(table) => Ok(table.clone()),
+            Tables::Sent(..) => {
+                let found = self.tables().iter().find(|table| table.name == name).cloned();
+                found.ok_or_else(|| CatalogError::UnknownTable {
+                    name: name.to_owned(),
+                    hint: String::new(),
+                })
+            }
         }
     }
 
@@ -90,6 +142,16 @@ impl QueryScope {
         if !hidden.is_empty() {
             Arc::make_mut(&mut Arc::make_mut(&mut table).schema).columns.extend(hidden);
         }
+        self.table_of(table, language, hot_at)
+    }
+
+    /// The same for a `table` that has its hidden columns already.
+    pub(crate) fn table_of(
+        self: &Arc<Self>,
+        table: Arc<Table>,
+        language: Language,
+        hot_at: Option<Timestamp>,
+    ) -> ExtentTable {
         let field = |column: &Column| match (
             Field::new(&column.name, query_type(&column.kind), true),
             language,
@@ -104,16 +166,24 @@ impl QueryScope {
 
     /// Only hot extents stay open. That changes no answer, so it may go by the real time.
     pub(crate) fn open(&self, table: &Table, extent: &Arc<ExtentMeta>) -> Result<Arc<ExtentFile>> {
-        let snapshot = self.snapshot().expect("only a snapshot has extents");
+        let storage = match &self.tables {
+            Tables::Stored(snapshot) => snapshot.storage(),
+            Tables::Sent(_, storage) => storage,
+            Tables::StandIn(_) => unreachable!("a stand-in has no extents"),
+        };
         let file = match table.caching.is_none() || table.is_hot(extent, Timestamp::now()) {
-            true => self.files.open(snapshot.root(), extent),
-            false => ExtentFile::open(snapshot.root(), extent).map(Arc::new),
+            true => self.files.open(storage, extent),
+            false => ExtentFile::open(storage, extent).map(Arc::new),
         };
         file.map_err(external)
     }
 
     pub(crate) fn count_bytes_read(&self) {
         self.bytes_read.get_or_init(AtomicU64::default);
+    }
+
+    pub(crate) fn counts_bytes(&self) -> bool {
+        self.bytes_read.get().is_some()
     }
 
     pub(crate) fn add_bytes_read(&self, bytes: impl FnOnce() -> u64) {

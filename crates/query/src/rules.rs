@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use datafusion::execution::SessionStateBuilder;
 use datafusion::optimizer::Optimizer;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 
 use crate::Language;
@@ -28,20 +29,31 @@ const KQL_RULES: &[&str] = &[
     "SanityCheckPlan",
 ];
 
+fn is_wanted(rule: &str, language: Language, is_small: bool) -> bool {
+    // This one spares a join from gathering columns that nothing reads, which repays it only on many rows.
+    language == Language::Sql
+        || KQL_RULES.contains(&rule)
+        || rule == "ProjectionPushdown" && !is_small
+}
+
+pub(crate) fn physical_rules(
+    language: Language,
+    is_small: bool,
+) -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
+    let mut rules = PhysicalOptimizer::new().rules;
+    rules.retain(|rule| is_wanted(rule.name(), language, is_small));
+    rules.insert(0, Arc::new(PushIntoScan));
+    rules
+}
+
 pub(crate) fn with_rules(
     builder: SessionStateBuilder,
     language: Language,
     is_small: bool,
 ) -> SessionStateBuilder {
-    // This one spares a join from gathering columns that nothing reads, which repays it only on many rows.
-    let is_wanted = |name: &str| {
-        language == Language::Sql
-            || KQL_RULES.contains(&name)
-            || name == "ProjectionPushdown" && !is_small
-    };
-    let (mut logical, mut physical) = (Optimizer::new().rules, PhysicalOptimizer::new().rules);
-    logical.retain(|rule| is_wanted(rule.name()));
-    physical.retain(|rule| is_wanted(rule.name()));
-    physical.insert(0, Arc::new(PushIntoScan));
-    builder.with_optimizer_rules(logical).with_physical_optimizer_rules(physical)
+    let mut logical = Optimizer::new().rules;
+    logical.retain(|rule| is_wanted(rule.name(), language, is_small));
+    builder
+        .with_optimizer_rules(logical)
+        .with_physical_optimizer_rules(physical_rules(language, is_small))
 }

@@ -24,7 +24,7 @@ pub(crate) const ROW_NUMBER: &str = "\u{1}row";
 
 #[derive(Debug)]
 pub(crate) struct Serial {
-    plan: LogicalPlan,
+    pub(crate) plan: LogicalPlan,
     /// With its filters in its scans, for `explain`.
     pub(crate) optimized: LogicalPlan,
     schema: SchemaRef,

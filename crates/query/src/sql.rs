@@ -26,8 +26,12 @@ use crate::provider::QueryScope;
 use crate::{Language, QueryError, Result};
 
 pub(crate) fn with_dialect(builder: SessionStateBuilder) -> SessionStateBuilder {
-    let mut builder =
-        builder.with_default_features().with_type_planner(Arc::new(MicrosecondTimestamps));
+    with_extremes(
+        builder.with_default_features().with_type_planner(Arc::new(MicrosecondTimestamps)),
+    )
+}
+
+pub(crate) fn with_extremes(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     // Later functions replace earlier ones of the same name.
     builder
         .aggregate_functions()
@@ -96,7 +100,18 @@ pub(crate) async fn plan(
         .with_query_execution_start_time(start);
     // Before and after, since the optimizer both evaluates lists and makes new ones from `OR`s.
     let optimized = state.optimizer().optimize(with_both_zeros(analyzed)?, &context, |_, _| {})?;
+    // Workers could have it only as a join, which lets it give several rows without an error.
+    if has_scalar_subquery(&optimized)? {
+        scope.stay_here();
+    }
     with_both_zeros(optimized)
+}
+
+fn has_scalar_subquery(plan: &LogicalPlan) -> datafusion::error::Result<bool> {
+    let is_one = |expr: &Expr| expr.exists(|part| Ok(matches!(part, Expr::ScalarSubquery(_))));
+    plan.exists(|step| {
+        step.expressions().iter().try_fold(false, |found, expr| Ok(found || is_one(expr)?))
+    })
 }
 
 /// A materialized view is its KQL plan, so its strings are never null.
@@ -107,6 +122,7 @@ pub(crate) fn provider(
     let Some(view) = &table.view else {
         return Ok(Arc::new(scope.extents_of(table.clone(), Vec::new(), Language::Sql, None)));
     };
+    scope.stay_here();
     let lowered = Lowerer::for_views(scope).view(table, ViewPart::Answer);
     Ok(Arc::new(ViewTable::new(lowered.map_err(|error| error.in_text(&view.query))?.plan, None)))
 }

@@ -8,16 +8,29 @@ pub struct Threads(Option<Runtime>);
 
 impl Threads {
     pub(crate) fn new(count: usize) -> Result<Self> {
-        let runtime = Builder::new_multi_thread()
-            .worker_threads(count)
-            .thread_name("windrow-query")
-            // Running a plan recurses through its steps and their expressions.
-            .thread_stack_size(64 << 20)
-            .build();
-        Ok(Self(Some(runtime.map_err(QueryError::Threads)?)))
+        Self::start(
+            Builder::new_multi_thread()
+                .worker_threads(count)
+                .thread_name("windrow-query")
+                .enable_time(),
+        )
     }
 
-    pub(crate) fn handle(&self) -> &Handle {
+    pub fn for_network(count: usize) -> Result<Self> {
+        Self::start(
+            Builder::new_multi_thread()
+                .worker_threads(count)
+                .thread_name("windrow-network")
+                .enable_all(),
+        )
+    }
+
+    fn start(builder: &mut Builder) -> Result<Self> {
+        // Running a plan recurses through its steps and their expressions.
+        Ok(Self(Some(builder.thread_stack_size(64 << 20).build().map_err(QueryError::Threads)?)))
+    }
+
+    pub fn handle(&self) -> &Handle {
         self.0.as_ref().expect("only dropping takes the runtime").handle()
     }
 

@@ -5,13 +5,13 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
-use windrow_catalog::{Catalog, Operation, Snapshot};
+use windrow_catalog::{Catalog, Operation, Remote, Snapshot};
 use windrow_extent::{Progress, Resources, Silent};
 use windrow_ingest::{IngestOptions, IngestReport, SourceFiles};
 use windrow_model::{Commit, Forecast, Policy, PolicyKind, Timestamp};
 use windrow_query::{Engine, Explanation, Query, Rows};
 
-use crate::{Error, Result, history};
+use crate::{Cluster, Error, Result, Storage, Store, history};
 
 const WRITE_MEMORY: u64 = 1 << 30;
 const QUERY_MEMORY: u64 = 4 << 30;
@@ -31,6 +31,12 @@ pub struct Options {
     pub threads: Option<NonZeroUsize>,
     /// Whether queries are recorded, for `advise` and `report`. They are by default.
     pub history: bool,
+    /// Where a new database keeps its extents, if not in its folder. One that exists remembers its own.
+    pub store: Option<Store>,
+    /// Bytes of the local disk for the hot extents of a store. The default is 10 GiB.
+    pub cache: u64,
+    /// The workers that run queries, partitioning and merging, if not this process.
+    pub workers: Option<Cluster>,
     /// Hears how far long work is.
     pub progress: Arc<dyn Progress + Send>,
     /// Gives the current time.
@@ -44,6 +50,9 @@ impl Default for Options {
             memory: None,
             threads: None,
             history: true,
+            store: None,
+            cache: Storage::CACHE_BYTES,
+            workers: None,
             progress: Arc::new(Silent),
             clock: Arc::new(Timestamp::now),
         }
@@ -74,7 +83,19 @@ impl Options {
 
     /// A new engine for queries.
     pub fn engine(&self) -> Result<Engine> {
-        Ok(Engine::new(self.threads(), self.memory.unwrap_or(QUERY_MEMORY))?)
+        let workers = self.workers.clone().map(|cluster| Arc::new(cluster) as _);
+        Ok(Engine::new(self.threads(), self.memory.unwrap_or(QUERY_MEMORY))?.with_workers(workers))
+    }
+
+    /// The same threads and memory, for a throwaway database on this machine.
+    #[must_use]
+    pub fn for_scratch(&self) -> Self {
+        Self { history: false, store: None, workers: None, ..self.clone() }
+    }
+
+    pub(crate) fn resources<'a>(&'a self, progress: &'a dyn Progress) -> Resources<'a> {
+        let crew = self.workers.as_ref().map(|cluster| cluster as _);
+        Resources { crew, ..Resources::new(self.work_memory(), progress) }
     }
 }
 
@@ -103,15 +124,15 @@ fn get_or_try<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result
 impl Database {
     /// Opens the database in `folder`. A read-only folder can be queried.
     pub fn open(folder: &Path, options: Options) -> Result<Self> {
-        Self::with(options, || Ok(Catalog::open(folder)?))
+        Self::with(options, |remote| Ok(Catalog::open(folder, remote)?))
     }
 
     /// Opens the database in `folder`, making an empty one first if there is none.
     pub fn create(folder: &Path, options: Options) -> Result<Self> {
-        Self::with(options, || Ok(Catalog::create(folder)?))
+        Self::with(options, |remote| Ok(Catalog::create(folder, remote)?))
     }
 
-    fn with(options: Options, catalog: impl FnOnce() -> Result<Catalog>) -> Result<Self> {
+    fn with(options: Options, catalog: impl FnOnce(Remote) -> Result<Catalog>) -> Result<Self> {
         Error::unless(
             options.memory.is_none_or(|bytes| bytes >= LEAST_MEMORY),
             "--memory",
@@ -122,7 +143,8 @@ impl Database {
             "--threads",
             "at most 1024",
         )?;
-        Ok(Self { catalog: catalog()?, options, pool: OnceLock::new(), engine: OnceLock::new() })
+        let catalog = catalog(Remote { store: options.store.clone(), cache_bytes: options.cache })?;
+        Ok(Self { catalog, options, pool: OnceLock::new(), engine: OnceLock::new() })
     }
 
     /// Loads files into `table`, creating it if it is new. All rows appear at once, or none.
@@ -274,8 +296,7 @@ impl Database {
         work: impl FnOnce(Resources) -> Result<T> + Send,
     ) -> Result<T> {
         let pool = get_or_try(&self.pool, || self.options.pool())?;
-        let memory = self.options.work_memory();
-        pool.install(|| work(Resources { memory, progress: &*self.options.progress }))
+        pool.install(|| work(self.options.resources(&*self.options.progress)))
     }
 
     /// What this write replaces goes when its own snapshot is dropped.
@@ -290,7 +311,9 @@ impl Database {
     /// Frees the space of killed writers, and of files that a killed reader had pinned.
     pub(crate) fn clean_up(&self) {
         if let Err(error) = self.catalog.clean_up() {
-            self.options.progress.note(&format!("Unused files could not be removed: {error}"));
+            self.options
+                .progress
+                .note(&format!("Cleanup failed, and will be tried again: {error}"));
         }
     }
 }

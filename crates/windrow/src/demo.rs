@@ -67,8 +67,7 @@ pub fn run_demo(folder: &Path, rows: u64, options: &Options) -> Result<Demo> {
             format!("{TABLE} | where Status == 500 | summarize count() by Region"),
         ),
     ];
-    let database =
-        Database::create(&folder.join("database"), Options { history: false, ..options.clone() })?;
+    let database = Database::create(&folder.join("database"), options.for_scratch())?;
     let mut steps = Vec::new();
     let mut step = |work: &dyn Fn() -> Result<String>| {
         let started = Instant::now();

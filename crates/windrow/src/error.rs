@@ -25,6 +25,8 @@ pub enum Error {
     #[error(transparent)]
     Query(#[from] QueryError),
     #[error(transparent)]
+    Cluster(#[from] windrow_cluster::ClusterError),
+    #[error(transparent)]
     Arrow(#[from] arrow::error::ArrowError),
     #[error("{setting} must be {valid}")]
     Setting { setting: &'static str, valid: &'static str },
@@ -73,7 +75,7 @@ impl Error {
             Self::Catalog(error)
             | Self::Ingest(IngestError::Catalog(error))
             | Self::Query(QueryError::Catalog(error)) => match error {
-                CatalogError::ReadOnly(_) => Fault::Forbidden,
+                CatalogError::ReadOnly(_) | CatalogError::NotOwner { .. } => Fault::Forbidden,
                 error if error.is_callers() => Fault::Request,
                 _ => Fault::Service,
             },
@@ -84,7 +86,8 @@ impl Error {
             Self::Query(QueryError::Cancelled) => Fault::Cancelled,
             Self::Query(error) if !error.is_callers() => Fault::Service,
             Self::NotAllowed(_) => Fault::Forbidden,
-            Self::Ingest(IngestError::Extent(_))
+            Self::Ingest(IngestError::Extent(_) | IngestError::Store(_))
+            | Self::Cluster(_)
             | Self::Extent(_)
             | Self::Partition(_)
             | Self::Merge(_)

@@ -39,6 +39,7 @@ mod retention;
 mod sample;
 mod script;
 mod service;
+mod sharing;
 mod streaming;
 mod verify;
 mod views;
@@ -56,9 +57,11 @@ pub use retention::Restored;
 pub use sample::{Sample, write_parquet};
 pub use script::statements;
 pub use service::{Maintainer, Setback};
+pub use sharing::Loan;
 pub use verify::Verification;
 pub use watch::Watch;
 pub use windrow_catalog::{Operation, OperationKind, OperationState};
+pub use windrow_cluster::{Cluster, Listen, Tls, Token, Worker};
 pub use windrow_extent::{Progress, Silent};
 pub use windrow_ingest::{
     DecimalMark, EpochUnit, Format, Header, IngestError, IngestOptions, IngestReport, ReadOptions,
@@ -75,6 +78,7 @@ pub use windrow_query::{
     CancellationToken, Cost, Explanation, Language, Profile, Query, QueryError, Rows, ScanCost,
     function_names,
 };
+pub use windrow_store::{Storage, Store};
 
 /// The outcome of a call that can fail.
 pub type Result<T> = std::result::Result<T, Error>;

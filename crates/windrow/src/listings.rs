@@ -124,10 +124,11 @@ impl Database {
             .finish()
     }
 
-    /// A row for each extent of `table`, in partition order. `Node` is null on one machine.
+    /// A row for each extent of `table`, in partition order. `Node` is null without workers.
     pub fn extents(&self, table: &str) -> Result<RecordBatch> {
         let snapshot = self.snapshot()?;
-        let mut extents = snapshot.extents(snapshot.table(table)?)?;
+        let (table, workers) = (snapshot.table(table)?, self.options().workers.as_ref());
+        let mut extents = snapshot.extents(table)?;
         extents.sort_by(|a, b| a.partition.cmp(&b.partition));
         Listing::of(&extents)
             .text("ExtentId", |extent| Some(extent.id.to_string()))
@@ -142,8 +143,10 @@ impl Database {
                 RangeValue::Outlier => None,
             })
             .flag("Outlier", |extent| extent.range_value() == Some(RangeValue::Outlier))
-            .text("Path", |extent| Some(snapshot.root().join(&extent.path).display().to_string()))
-            .text("Node", |_| None)
+            .text("Path", |extent| {
+                Some(snapshot.storage().location(&extent.path).display().to_string())
+            })
+            .text("Node", |extent| Some(workers?.node_of(table, extent).to_owned()))
             .finish()
     }
 }

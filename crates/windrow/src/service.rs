@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use rayon::ThreadPool;
 use windrow_catalog::Snapshot;
-use windrow_extent::{Resources, Silent, pass_share};
+use windrow_extent::{Silent, pass_share};
 use windrow_model::{ExtentId, ExtentMeta, Table, TableId, Totals};
 
 use crate::{Database, Error, Operation, Result, Timespan, Timestamp};
@@ -194,23 +194,20 @@ impl Maintainer<'_> {
         let room = |extent: &ExtentMeta| pass_share(table, extent, memory);
         let operations = windrow_partitioner::plan_operations(table, &backlog, room);
         // The newest may be the few that an operation had no room for, and they can wait for more.
+        let resources = database.options().resources(&Silent);
         let ready =
-            operations.iter().find(|sources| is_large(sources) || sources.iter().any(is_overdue));
-        let Some(sources) = ready.or(operations.last().filter(|_| is_large(&backlog))) else {
-            return Ok(Vec::new());
-        };
-        self.sources.clone_from(sources);
-        let (resources, clock) =
-            (Resources { memory, progress: &Silent }, &*database.options().clock);
+            operations.iter().filter(|sources| is_large(sources) || sources.iter().any(is_overdue));
+        let mut ready = Vec::from_iter(ready.take(resources.at_once()).cloned());
+        if ready.is_empty() {
+            let Some(oldest) = operations.last().filter(|_| is_large(&backlog)) else {
+                return Ok(Vec::new());
+            };
+            ready.push(oldest.clone());
+        }
+        self.sources = ready.concat();
+        let clock = &*database.options().clock;
         let run = || {
-            windrow_partitioner::run_operation(
-                &database.catalog,
-                snapshot,
-                table,
-                sources.clone(),
-                resources,
-                clock,
-            )
+            windrow_partitioner::run_operations(&database.catalog, table, ready, resources, clock)
         };
         Ok(self.pool(snapshot.capacity()?.partition)?.install(run)?)
     }
@@ -233,10 +230,8 @@ impl Maintainer<'_> {
         }
         self.sources = plans.iter().flat_map(|plan| plan.sources.clone()).collect();
         let (resources, clock) =
-            (Resources { memory, progress: &Silent }, &*database.options().clock);
-        let run = || {
-            windrow_merge::run_plans(&database.catalog, snapshot, table, &plans, resources, clock)
-        };
+            (database.options().resources(&Silent), &*database.options().clock);
+        let run = || windrow_merge::run_plans(&database.catalog, table, &plans, resources, clock);
         Ok(self.pool(snapshot.capacity()?.merge)?.install(run)?)
     }
 

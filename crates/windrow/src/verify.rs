@@ -43,7 +43,7 @@ impl Database {
         self.in_pool(|resources| {
             resources.progress.start("Verifying", checked.rows);
             problems.par_extend(extents.par_iter().filter_map(|extent| {
-                let problem = windrow_extent::verify(snapshot.root(), extent).err();
+                let problem = windrow_extent::verify(snapshot.storage(), extent).err();
                 resources.progress.advance(extent.rows);
                 problem.map(|problem| problem.to_string())
             }));

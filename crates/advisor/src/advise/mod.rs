@@ -119,7 +119,7 @@ fn of_files<'a>(
     options: &Options,
     workload: &'a Workload,
 ) -> Result<Evidence<'a>> {
-    let resources = Resources { memory: options.work_memory(), progress: &*options.progress };
+    let resources = Resources::new(options.work_memory(), &*options.progress);
     let prepared = options.pool()?.install(|| Prepared::read(files, resources))?;
     let (table, engine) = (Arc::new(prepared.table.clone()), options.engine()?);
     let queries = workload.profiles(&table.name, |asked| {

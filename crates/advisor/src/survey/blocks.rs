@@ -47,7 +47,7 @@ impl<'a> Input<'a> {
 
     pub(crate) fn of_extents(snapshot: &'a Snapshot, extents: &'a [Arc<ExtentMeta>]) -> Self {
         let open =
-            |index: usize| Ok(ExtentFile::open(snapshot.root(), &extents[index])?.source as _);
+            |index: usize| Ok(ExtentFile::open(snapshot.storage(), &extents[index])?.source as _);
         Self { rows: Totals::of(extents).rows, files: extents.len(), open: Box::new(open) }
     }
 

@@ -1,6 +1,7 @@
 //! Choosing the partition count and assignment mode, by building each layout and timing it.
 
 mod recommend;
+mod workers;
 
 use std::path::Path;
 use std::time::Duration;
@@ -19,11 +20,13 @@ use crate::{AdvisorError, Findings, Result, Workload};
 const TIMING: Duration = Duration::from_millis(150);
 const MOST_TIMING: Duration = Duration::from_secs(3);
 
+const MODES: [AssignmentMode; 2] = [AssignmentMode::Uniform, AssignmentMode::ByPartition];
+
 #[derive(Debug, Clone)]
 pub struct TuneOptions {
     pub key: String,
     pub counts: Vec<u32>,
-    /// The size of the cluster to model.
+    /// The size of the cluster to model, unless the database has workers.
     pub nodes: usize,
     /// A larger table is sampled down to about this many rows.
     pub sample_rows: u64,
@@ -55,6 +58,14 @@ struct Setting {
     measured: Measured,
     mode: AssignmentMode,
     byte_balance: f64,
+    modelled: OnNodes,
+    /// Set if the database has workers.
+    on_workers: Option<OnNodes>,
+}
+
+/// What the queries do to a cluster.
+#[derive(Clone, Copy)]
+struct OnNodes {
     query_balance: f64,
     shuffled_bytes: u64,
 }
@@ -76,6 +87,9 @@ pub fn tune(
         "partition counts from 2 to 2048, such as 16,128",
     )?;
     windrow::Error::unless((1..=10_000).contains(&options.nodes), "--nodes", "from 1 to 10000")?;
+    let nodes =
+        database.options().workers.as_ref().map_or(options.nodes, |workers| workers.nodes().len());
+    let options = &TuneOptions { nodes, ..options.clone() };
     let current = database.snapshot()?.table(table)?.clone();
     // A wrong key or query fails here, before any copying.
     Table::clone(&current).set_policy(Policy::Partitioning(policy_for(
@@ -104,7 +118,7 @@ pub fn tune(
     let mut settings = Vec::new();
     for count in counts {
         progress.advance(1);
-        settings.extend(try_count(&export, count, options, &baselines, now)?);
+        settings.extend(try_count(database, &export, count, options, &baselines, now)?);
     }
     recommend::findings(&export, options, &settings, baseline_ms)
 }
@@ -146,6 +160,7 @@ fn workload_milliseconds(target: Target, queries: &[Baseline]) -> Result<f64> {
 }
 
 fn try_count(
+    database: &Database,
     export: &Export,
     count: u32,
     options: &TuneOptions,
@@ -196,9 +211,11 @@ fn try_count(
             / totals.bytes as f64,
         partition_rows,
     };
+    let on_workers = workers::measure(database, target, &export.table.name, queries)?;
     export.discard(&label, layout)?;
 
-    Ok([AssignmentMode::Uniform, AssignmentMode::ByPartition].map(|mode| {
+    Ok([0, 1].map(|index| {
+        let mode = MODES[index];
         let node =
             |extent: &ExtentMeta| place(extent.id, extent.partition.as_ref(), mode, options.nodes);
         let (mut bytes, mut load, mut shuffled_bytes) =
@@ -219,8 +236,8 @@ fn try_count(
             measured: measured.clone(),
             mode,
             byte_balance: skew(bytes),
-            query_balance: skew(load),
-            shuffled_bytes,
+            modelled: OnNodes { query_balance: skew(load), shuffled_bytes },
+            on_workers: on_workers.get(index).copied(),
         }
     }))
 }

@@ -23,8 +23,10 @@ pub(super) fn findings(
     let pairs = settings.as_chunks::<2>().0;
     let [uniform, by_partition] =
         pairs.iter().find(|[setting, _]| speedup(setting) * NOISE >= fastest).unwrap_or(&pairs[0]);
-    let saves_shuffles = by_partition.shuffled_bytes < uniform.shuffled_bytes / 2;
-    let stays_even = by_partition.query_balance <= uniform.query_balance * 1.5;
+    let [spread, together] =
+        [uniform, by_partition].map(|setting| setting.on_workers.unwrap_or(setting.modelled));
+    let saves_shuffles = together.shuffled_bytes < spread.shuffled_bytes / 2;
+    let stays_even = together.query_balance <= spread.query_balance * 1.5;
     let best = if saves_shuffles && stays_even { by_partition } else { uniform };
 
     let count = best.measured.count;
@@ -38,12 +40,12 @@ pub(super) fn findings(
         }
         (nodes, true, true) => format!(
             "On {nodes} nodes, ByPartition would shuffle {} instead of {}.",
-            size(by_partition.shuffled_bytes),
-            size(uniform.shuffled_bytes)
+            size(together.shuffled_bytes),
+            size(spread.shuffled_bytes)
         ),
         (nodes, true, false) => format!(
             "On {nodes} nodes, ByPartition would shuffle less, but give the busiest node {:.1} times the mean load.",
-            by_partition.query_balance
+            together.query_balance
         ),
         (nodes, false, _) => format!(
             "On {nodes} nodes, ByPartition would save little shuffling, and Uniform spreads a key's extents."
@@ -72,6 +74,10 @@ pub(super) fn findings(
         counted(options.nodes as u64, "node")
     ));
 
+    notes.extend(best.on_workers.map(|_| {
+        "Columns that start with Measured are from the workers, and decide the mode.".to_owned()
+    }));
+
     let listing = Listing::of(settings)
         .long("MaxPartitionCount", |setting| Some(setting.measured.count.into()))
         .text("Mode", |setting| Some(format!("{:?}", setting.mode)))
@@ -86,8 +92,14 @@ pub(super) fn findings(
         .real("Compression", 1, |setting| Some(setting.measured.compression))
         .real("Skew", 2, |setting| Some(skew(setting.measured.partition_rows.iter().copied())))
         .real("ModelledByteBalance", 2, |setting| Some(setting.byte_balance))
-        .real("ModelledQueryBalance", 2, |setting| Some(setting.query_balance))
-        .long("ModelledShuffleBytes", |setting| Some(setting.shuffled_bytes));
+        .real("ModelledQueryBalance", 2, |setting| Some(setting.modelled.query_balance))
+        .long("ModelledShuffleBytes", |setting| Some(setting.modelled.shuffled_bytes));
+    let listing = match best.on_workers {
+        Some(_) => listing
+            .real("MeasuredQueryBalance", 2, |setting| Some(setting.on_workers?.query_balance))
+            .long("MeasuredShuffleBytes", |setting| Some(setting.on_workers?.shuffled_bytes)),
+        None => listing,
+    };
     let points = pairs
         .iter()
         .map(|[setting, _]| (setting.measured.count.to_string(), speedup(setting)))

@@ -10,11 +10,11 @@ use std::path::PathBuf;
 use bytesize::ByteSize;
 use clap::builder::FalseyValueParser;
 use clap::{ArgGroup, Args, Parser, Subcommand};
-use windrow::{PolicyKind, Sample};
+use windrow::{PolicyKind, Sample, Timespan};
 
 pub use self::analysis::{Advise, Bench, Page, Queries, Report, Tune};
 pub use self::load::Ingest;
-pub use self::serve::Serve;
+pub use self::serve::{Serve, Worker};
 use crate::output::Format;
 
 /// Partitions telemetry into Parquet extents under a Kusto policy, and queries it with pruning.
@@ -57,6 +57,21 @@ pub struct Global {
     /// Do not record queries for `advise` and `report`
     #[arg(long, global = true, env = "WINDROW_NO_HISTORY", value_parser = FalseyValueParser::new())]
     pub no_history: bool,
+    /// Keep a new database's extents at this s3://, az:// or gs:// URL
+    #[arg(long, global = true, value_name = "URL")]
+    pub store: Option<String>,
+    /// Local disk for a store's hot extents [default: 10GiB]
+    #[arg(long, global = true, env = "WINDROW_CACHE", value_name = "SIZE")]
+    pub cache: Option<ByteSize>,
+    /// Run queries, partitioning and merging on these workers
+    #[arg(
+        long,
+        global = true,
+        env = "WINDROW_WORKERS",
+        value_name = "URL,...",
+        value_delimiter = ','
+    )]
+    pub workers: Vec<String>,
     /// How to print results
     #[arg(long, global = true, value_enum, default_value_t = Format::Table, value_name = "FORMAT")]
     pub output: Format,
@@ -212,6 +227,26 @@ Examples:
   windrow serve
   windrow serve --listen 0.0.0.0:8443 --tls-cert cert.pem --tls-key key.pem")]
     Serve(Serve),
+    /// Run queries and maintenance for commands that name it in --workers
+    #[command(after_help = "\
+Examples:
+  windrow worker --listen 127.0.0.1:8091
+  windrow worker --store s3://bucket/db --listen 0.0.0.0:8091 --tls-cert cert.pem --tls-key key.pem")]
+    Worker(Worker),
+    /// Keep a Delta Lake log over a table's extents, and print the folder to open
+    #[command(after_help = "Examples:\n  windrow publish events\n  windrow publish events --stop")]
+    Publish {
+        table: String,
+        /// How long a replaced file stays for readers of earlier versions
+        #[arg(long, default_value = "7d", value_name = "SPAN")]
+        grace: Timespan,
+        /// Remove the log instead
+        #[arg(long, conflicts_with = "grace")]
+        stop: bool,
+    },
+    /// Make this copy of a database the owner of its store, so that it may write
+    #[command(after_help = "Example:\n  windrow adopt --db restored")]
+    Adopt,
 }
 
 #[derive(Args)]

@@ -30,6 +30,15 @@ pub struct Serve {
 }
 
 #[derive(Args)]
+pub struct Worker {
+    /// The address and port
+    #[arg(long, default_value = "127.0.0.1:8091", value_name = "ADDR", value_parser = address)]
+    pub listen: SocketAddr,
+    #[command(flatten)]
+    pub encryption: Encryption,
+}
+
+#[derive(Args)]
 pub struct Encryption {
     /// The certificate chain, as PEM
     #[arg(long, value_name = "FILE", requires = "tls_key")]
@@ -92,7 +101,7 @@ fn body_size(text: &str) -> Result<usize, &'static str> {
     bytes.filter(|bytes| (1000..=1 << 30).contains(bytes)).ok_or("give a size from 1KiB to 1GiB")
 }
 
-pub(super) fn duration(text: &str) -> Result<Duration, &'static str> {
+fn duration(text: &str) -> Result<Duration, &'static str> {
     let nanos = text.parse().ok().and_then(|span: Timespan| span.0.try_into().ok());
     nanos.map(Duration::from_nanos).ok_or("give a timespan, like 30s or 2h")
 }

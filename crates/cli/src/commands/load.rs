@@ -5,9 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use serde_json::json;
 use windrow::text::{counted, size};
-use windrow::{
-    Database, IngestOptions, IngestReport, Policy, PolicyKind, Sample, SourceFiles, Watch,
-};
+use windrow::{IngestOptions, IngestReport, Policy, PolicyKind, Sample, SourceFiles, Watch};
 
 use super::{Context, policy};
 use crate::args::{Generate, Ingest};
@@ -51,7 +49,7 @@ pub(super) fn ingest(context: &Context, args: Ingest) -> Result<()> {
         ..IngestOptions::default()
     };
     let (table, files) = (&args.table, SourceFiles::find(&args.paths)?);
-    let database = Database::create(&context.global.db, context.options())?;
+    let database = context.create()?;
     if let Some(folder) = &args.watch {
         return watch(context, database.watch(table, folder, &options)?, table, &options);
     }

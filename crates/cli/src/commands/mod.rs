@@ -8,6 +8,7 @@ mod maintenance;
 mod policy;
 mod query;
 mod serve;
+mod sharing;
 mod shell;
 
 use std::fs::File;
@@ -16,7 +17,7 @@ use std::path::Path;
 use std::sync::{Arc, mpsc};
 
 use anyhow::{Context as _, Result, ensure};
-use windrow::{Database, Options, Progress};
+use windrow::{Cluster, Database, Options, Progress, Storage, Store, Token};
 
 use crate::args::{Cli, Command, Global};
 use crate::output::Format;
@@ -33,18 +34,51 @@ struct Context {
 
 impl Context {
     fn options(&self) -> Options {
-        let Global { memory, threads, no_history, .. } = self.global;
+        let Global { memory, threads, no_history, cache, .. } = self.global;
         Options {
             memory: memory.map(|size| size.0),
             threads,
             history: !no_history,
+            cache: cache.map_or(Storage::CACHE_BYTES, |size| size.0),
             progress: self.bar.clone(),
             ..Options::default()
         }
     }
 
     fn open(&self) -> Result<Database> {
-        Ok(Database::open(&self.global.db, self.options())?)
+        Ok(Database::open(&self.global.db, self.for_database(self.options())?)?)
+    }
+
+    fn create(&self) -> Result<Database> {
+        self.create_with(self.options())
+    }
+
+    fn create_with(&self, options: Options) -> Result<Database> {
+        let folder = &self.global.db;
+        if !self.global.workers.is_empty() {
+            // The workers' token may have to be made there.
+            std::fs::create_dir_all(folder)
+                .with_context(|| format!("cannot create {}", folder.display()))?;
+        }
+        Ok(Database::create(folder, self.for_database(options)?)?)
+    }
+
+    fn store(&self) -> Result<Option<Store>> {
+        Ok(self.global.store.as_deref().map(Store::new).transpose()?)
+    }
+
+    /// Adds what belongs to the user's database, and to no scratch one.
+    fn for_database(&self, options: Options) -> Result<Options> {
+        let Global { db, workers, .. } = &self.global;
+        let cluster = || {
+            let cluster = Cluster::new(workers, Token::full(db.is_dir().then_some(db))?)?;
+            anyhow::Ok(cluster.reporting_to(options.progress.clone()))
+        };
+        Ok(Options {
+            store: self.store()?,
+            workers: (!workers.is_empty()).then(cluster).transpose()?,
+            ..options
+        })
     }
 
     fn note(&self, text: &str) {
@@ -93,6 +127,9 @@ pub fn run(Cli { global, command }: Cli) -> Result<()> {
         Command::Bench(args) => analysis::bench(context, &args),
         Command::Report(args) => analysis::report(context, &args),
         Command::Serve(args) => serve::serve(context, args),
+        Command::Worker(args) => serve::worker(context, args),
+        Command::Publish { table, grace, stop } => sharing::publish(context, &table, grace, stop),
+        Command::Adopt => sharing::adopt(context),
         Command::Verify => maintenance::verify(context),
     }
 }

@@ -26,7 +26,7 @@ pub(super) fn open_for<'a>(
 ) -> Result<Database> {
     match texts.any(|text| is_command(text) && (text.contains(".create") || text.contains(".set")))
     {
-        true => Ok(Database::create(&context.global.db, context.options())?),
+        true => context.create(),
         false => context.open(),
     }
 }

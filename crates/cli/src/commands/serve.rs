@@ -1,13 +1,13 @@
-//! `serve`.
+//! `serve` and `worker`.
 
 use std::sync::Arc;
 
 use anyhow::Result;
-use windrow::{Database, Options, Progress};
+use windrow::{Database, Options, Progress, Storage, Token};
 use windrow_server::{Server, Settings, Tokens};
 
 use super::Context;
-use crate::args::Serve;
+use crate::args::{Serve, Worker};
 use crate::output::say;
 
 /// Notes go to the log, where a progress bar would be in the way.
@@ -27,7 +27,7 @@ fn start_log() {
 
 pub(super) fn serve(context: &Context, args: Serve) -> Result<()> {
     let options = Options { name: args.name, progress: Arc::new(Logged), ..context.options() };
-    let database = Arc::new(Database::create(&context.global.db, options)?);
+    let database = Arc::new(context.create_with(options)?);
     let tokens = (!args.no_auth).then(|| Tokens::of(&database)).transpose()?;
     let guard = tokens.as_ref().map_or("No token is needed.".to_owned(), |tokens| {
         format!(
@@ -51,4 +51,28 @@ pub(super) fn serve(context: &Context, args: Serve) -> Result<()> {
         server.url()
     ))?;
     Ok(server.run(&stopped)?)
+}
+
+/// With `--store` it needs no database folder, and its cache lasts as long as it does.
+pub(super) fn worker(context: &Context, args: Worker) -> Result<()> {
+    let (options, scratch) =
+        (context.options(), tempfile::Builder::new().prefix("windrow-").tempdir()?);
+    let (storage, folder) = match context.store()? {
+        Some(store) => (Storage::new(scratch.path().to_owned(), Some(store), options.cache), None),
+        None => (
+            Database::open(&context.global.db, options.clone())?.storage().clone(),
+            Some(&*context.global.db),
+        ),
+    };
+    let (token, location) = (Token::full(folder)?, storage.location(""));
+    let guard = format!("The token is in {}.", token.source());
+    let (worker, stopped) =
+        (options.worker(storage, args.encryption.on(args.listen), token)?, super::on_signal()?);
+    start_log();
+    say(&format!(
+        "Working at {}\nIt reads and writes {} alone. {guard}",
+        worker.url(),
+        location.display()
+    ))?;
+    Ok(worker.run(&stopped)?)
 }

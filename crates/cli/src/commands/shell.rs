@@ -98,7 +98,7 @@ impl Helper for Prompt<'_> {}
 
 /// A statement that fails does not end the shell.
 pub(super) fn shell(context: &Context, how: &How) -> Result<()> {
-    let database = Database::create(&context.global.db, context.options())?;
+    let database = context.create()?;
     let run = |script: &str| {
         let outcomes = statements(script)
             .into_iter()

@@ -28,7 +28,7 @@ use crate::write::FileFormat;
 use crate::{Destination, ParquetSource, Resources, Result, Source, map_limited};
 
 /// The least memory for a pass in arrival order. With less, wide rows would give short extents.
-const ARRIVAL_PASS_BYTES: u64 = 256 << 20;
+pub(crate) const ARRIVAL_PASS_BYTES: u64 = 256 << 20;
 
 /// Which rows share an extent.
 #[derive(Clone)]
@@ -88,15 +88,9 @@ impl Rewrite<'_> {
         let keys = plan::key_columns(&format, &self.cut);
         // A longer pass gives a partition fewer extents. In arrival order a pass is one extent anyway,
         // so several run at once.
-        let at_once = match self.cut {
-            Cut::Arrival => (self.resources.memory / ARRIVAL_PASS_BYTES)
-                .clamp(1, rayon::current_num_threads() as u64),
-            _ => 1,
-        };
-        let limits = pass::Limits {
-            memory: self.resources.memory / at_once,
-            extent_rows: self.table.sharding.max_rows as usize,
-        };
+        let needed = if matches!(self.cut, Cut::Arrival) { ARRIVAL_PASS_BYTES } else { u64::MAX };
+        let (at_once, Resources { memory, .. }) = self.resources.shared(needed);
+        let limits = pass::Limits { memory, extent_rows: self.table.sharding.max_rows as usize };
         let passes = Passes::new(sources, &format.columns, &keys, &self.cut, limits);
         let written = map_limited(passes, at_once, |pass| {
             let pass = pass?;

@@ -1,56 +1,58 @@
-//! A memory-mapped extent that hands out only bytes whose checksum has been checked.
+//! An extent that hands out only bytes whose checksum has been checked.
 
-use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Range;
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
-use memmap2::Mmap;
 use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
 use windrow_model::ExtentMeta;
+use windrow_store::{Object, Storage};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{ExtentError, Result};
 
 #[derive(Clone)]
 pub(crate) struct CheckedFile {
-    bytes: Bytes,
+    pub(crate) object: Arc<Object>,
     block_size: usize,
     /// Each block's checksum, and whether this process has found it right.
     blocks: Arc<[(u64, AtomicBool)]>,
 }
 
 impl CheckedFile {
-    /// Maps the file and closes it, so that open extents use no file descriptors.
-    pub(crate) fn open(path: &Path, extent: &ExtentMeta) -> Result<Self> {
-        let file = File::open(path).map_err(ExtentError::io("open extent", path))?;
-        // SAFETY: a committed extent is never written or truncated, only unlinked, which leaves the
-        // mapping intact.
-        let map = unsafe { Mmap::map(&file) }.map_err(ExtentError::io("map", path))?;
-        let block_size = extent.checksums.block_size.max(1) as usize;
+    pub(crate) fn open(storage: &Storage, extent: &ExtentMeta, is_hot: bool) -> Result<Self> {
+        let object = storage.open(&extent.path, extent.size, is_hot)?;
+        let (size, block_size) = (object.size(), extent.checksums.block_size.max(1) as usize);
         let sums = &extent.checksums.blocks;
-        if map.len() as u64 != extent.size || map.len().div_ceil(block_size) != sums.len() {
-            let problem = format!("it has {} bytes instead of {}", map.len(), extent.size);
-            return Err(ExtentError::damaged(path, problem));
+        if size as u64 != extent.size || size.div_ceil(block_size) != sums.len() {
+            let problem = format!("it has {size} bytes instead of {}", extent.size);
+            return Err(ExtentError::damaged(&storage.location(&extent.path), problem));
         }
         let blocks = sums.iter().map(|sum| (*sum, AtomicBool::new(false))).collect();
-        Ok(Self { bytes: Bytes::from_owner(map), block_size, blocks })
+        Ok(Self { object: Arc::new(object), block_size, blocks })
+    }
+
+    /// `bytes` are whole blocks, from `start` on.
+    fn are_sound(&self, start: usize, bytes: &[u8]) -> bool {
+        let mut blocks = bytes.chunks(self.block_size).zip(&self.blocks[start / self.block_size..]);
+        blocks.all(|(bytes, (sum, _))| xxh3_64(bytes) == *sum)
     }
 
     pub(crate) fn slice(&self, range: Range<usize>) -> io::Result<Bytes> {
-        if range.start > range.end || range.end > self.bytes.len() {
+        if range.start > range.end || range.end > self.object.size() {
             return Err(io::Error::other("an offset is beyond the end of the file"));
         }
+        let read = |range| self.object.slice(range, &|start, bytes| self.are_sound(start, bytes));
+        let bytes = read(range.clone())?;
         for index in range.start / self.block_size..range.end.div_ceil(self.block_size) {
-            let (sum, checked) = &self.blocks[index];
+            let checked = &self.blocks[index].1;
             if !checked.load(Ordering::Relaxed) {
                 let start = index * self.block_size;
-                let end = self.bytes.len().min(start + self.block_size);
-                if xxh3_64(&self.bytes[start..end]) != *sum {
+                let end = self.object.size().min(start + self.block_size);
+                if !self.are_sound(start, &read(start..end)?) {
                     return Err(io::Error::other(format!(
                         "bytes {start} to {end} fail their checksum"
                     )));
@@ -58,13 +60,13 @@ impl CheckedFile {
                 checked.store(true, Ordering::Relaxed);
             }
         }
-        Ok(self.bytes.slice(range))
+        Ok(bytes)
     }
 }
 
 impl Length for CheckedFile {
     fn len(&self) -> u64 {
-        self.bytes.len() as u64
+        self.object.size() as u64
     }
 }
 
@@ -87,7 +89,7 @@ pub(crate) struct CheckedReader {
 
 impl Read for CheckedReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let end = self.file.bytes.len().min(self.position.saturating_add(buffer.len()));
+        let end = self.file.object.size().min(self.position.saturating_add(buffer.len()));
         let bytes = self.file.slice(self.position..end)?;
         buffer[..bytes.len()].copy_from_slice(&bytes);
         self.position = end;

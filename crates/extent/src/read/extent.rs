@@ -1,13 +1,13 @@
 //! An open extent: its checked bytes, footer and page index.
 
 use std::ops::Range;
-use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use parquet::bloom_filter::Sbbf;
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaDataOptions, ParquetMetaDataReader};
 use parquet::file::page_index::column_index::ColumnIndexMetaData;
 use windrow_model::{Column, ColumnStats, ColumnType, ExtentMeta, Value};
+use windrow_store::Storage;
 
 use super::{CheckedFile, ParquetSource};
 use crate::write::file_columns;
@@ -33,10 +33,19 @@ pub struct Page {
 }
 
 impl ExtentFile {
-    /// Opens the extent under the database folder `root`.
-    pub fn open(root: &Path, meta: &Arc<ExtentMeta>) -> Result<Self> {
-        let path = root.join(&meta.path);
-        let bytes = CheckedFile::open(&path, meta)?;
+    /// Reads the file itself, and never a store's cache.
+    pub fn open(storage: &Storage, meta: &Arc<ExtentMeta>) -> Result<Self> {
+        Self::open_as(storage, meta, false)
+    }
+
+    /// Reads through a store's cache.
+    pub fn open_hot(storage: &Storage, meta: &Arc<ExtentMeta>) -> Result<Self> {
+        Self::open_as(storage, meta, true)
+    }
+
+    fn open_as(storage: &Storage, meta: &Arc<ExtentMeta>, is_hot: bool) -> Result<Self> {
+        let (path, bytes) =
+            (storage.location(&meta.path), CheckedFile::open(storage, meta, is_hot)?);
         let footer = ParquetMetaDataReader::new()
             .with_page_index_policy(PageIndexPolicy::Optional)
             // In full, so that a join passes on which chunks mix codes with plain values.
@@ -53,6 +62,11 @@ impl ExtentFile {
         let pages = vec![OnceLock::new(); meta.runs.len() * meta.columns.len()];
         let filters = vec![OnceLock::new(); pages.len()];
         Ok(Self { meta: meta.clone(), source: Arc::new(source), bytes, pages, filters })
+    }
+
+    /// The share of a store's cache that it can keep from being freed.
+    pub fn cache_share(&self) -> f64 {
+        self.bytes.object.cache_share()
     }
 
     /// The most that it holds in memory: its footer and its Bloom filters.

@@ -326,7 +326,7 @@ impl ParquetSource {
 fn unreadable(path: &Path, is_extent: bool, column: &str, problem: String) -> ExtentError {
     let (path, problem) = (path.to_owned(), format!("column `{column}`: {problem}"));
     if is_extent {
-        ExtentError::Damaged { path, problem }
+        ExtentError::damaged(&path, problem)
     } else {
         ExtentError::Unreadable { path, problem }
     }

@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use crossbeam_channel::{Receiver, Sender};
 use rustix::process::{Resource, getrlimit};
-use windrow_catalog::Staging;
+use windrow_catalog::Drafts;
+use windrow_store::Storage;
 
 use crate::{ExtentError, Result};
 
@@ -17,27 +18,32 @@ const SYNC_THREADS: u64 = 16;
 const BYTES_BETWEEN_SYNCS: u64 = 8 << 20;
 
 pub struct Destination<'a> {
-    pub(super) staging: &'a Staging,
+    pub(super) drafts: &'a Drafts,
     /// Its bound is what limits the open files.
     queue: Sender<(PathBuf, File)>,
     written: AtomicU64,
 }
 
 impl<'a> Destination<'a> {
-    /// Runs `work`, and returns once every extent that it wrote to `staging` is synced.
-    pub fn write<T>(staging: &'a Staging, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+    /// Runs `work`, and returns once every extent that it wrote to `drafts` is synced.
+    pub fn write<T>(drafts: &'a Drafts, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
         let threads = (getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 8)
             .clamp(1, SYNC_THREADS) as usize;
         let (queue, files) = crossbeam_channel::bounded(threads);
         std::thread::scope(|scope| {
             let spawn = |files| scope.spawn(move || sync_each(&files));
             let syncers: Vec<_> = std::iter::repeat_n(files, threads).map(spawn).collect();
-            let done = work(&Self { staging, queue, written: AtomicU64::new(0) });
+            let done = work(&Self { drafts, queue, written: AtomicU64::new(0) });
             syncers
                 .into_iter()
                 .try_for_each(|syncer| syncer.join().expect("syncing does not panic"))?;
             done
         })
+    }
+
+    /// Where the sources of a rewrite are too.
+    pub(crate) fn storage(&self) -> &Storage {
+        self.drafts.storage()
     }
 
     pub(super) fn sync(&self, path: &Path, file: File) {

@@ -1,6 +1,5 @@
 //! Joining the row groups of several extents into one file, without decoding them.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use parquet::bloom_filter::Sbbf;
@@ -37,17 +36,13 @@ pub(crate) fn chunks_of<B: Clone>(
 
 /// Writes one extent with every run of `sources`, in order. They must share a schema, a
 /// sort order and a partition, and there must be at least one.
-pub fn join(
-    root: &Path,
-    sources: &[Arc<ExtentMeta>],
-    destination: &Destination,
-) -> Result<ExtentMeta> {
+pub(crate) fn join(sources: &[Arc<ExtentMeta>], destination: &Destination) -> Result<ExtentMeta> {
     let first = &sources[0];
     let format = FileFormat::new(&first.schema, &first.sort_columns)?;
     let mut writer = ExtentWriter::new(destination, &format)?;
     let mut columns = vec![ColumnStats::default(); first.columns.len()];
     for source in sources {
-        let file = ExtentFile::open(root, source)?;
+        let file = ExtentFile::open(destination.storage(), source)?;
         // Checked first, so that damage is reported against the source and not the new file.
         let all = file.bytes.slice(0..source.size as usize);
         let all = all.map_err(|error| ExtentError::damaged(file.source.path(), error))?;

@@ -9,6 +9,5 @@ mod writer;
 pub use destination::Destination;
 pub use format::CREATED_BY;
 pub(crate) use format::{FileFormat, file_columns};
-pub(crate) use join::chunks_of;
-pub use join::join;
+pub(crate) use join::{chunks_of, join};
 pub(crate) use writer::ExtentWriter;

@@ -42,8 +42,8 @@ fn failed(path: &Path) -> impl FnOnce(ParquetError) -> ExtentError {
 
 impl<'a> ExtentWriter<'a> {
     pub(crate) fn new(destination: &'a Destination, format: &FileFormat) -> Result<Self> {
-        destination.staging.step("create")?;
-        let name = destination.staging.new_extent();
+        destination.drafts.step("create")?;
+        let name = destination.drafts.new_extent();
         let sink = Sink::new(name.path.clone());
         let parquet = SerializedFileWriter::new(
             sink.clone(),
@@ -67,10 +67,10 @@ impl<'a> ExtentWriter<'a> {
         let Self { name, sink, parquet, destination } = self;
         let footer = parquet.close().map_err(failed(&name.path))?;
         let runs = footer.row_groups().iter().map(|group| group.num_rows() as u64).collect();
-        destination.staging.step("write")?;
+        destination.drafts.step("write")?;
         let (file, size, checksums) =
             sink.finish().map_err(ExtentError::io("write", &name.path))?;
-        destination.staging.step("sync")?;
+        destination.drafts.step("sync")?;
         destination.sync(&name.path, file);
         Ok(Finished { name, size, checksums, runs })
     }

@@ -12,7 +12,7 @@ mod split;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use windrow_extent::rebuild_memory;
+use windrow_extent::{Work, rebuild_memory};
 use windrow_model::{
     ExtentMeta, Lookback, Partition, RangeValue, Table, Timespan, Timestamp, group_by_age,
 };
@@ -23,20 +23,10 @@ const MOST_RUNS: u64 = 1024;
 /// A rebuild holds each run as one block at least, and can tell 65,536 blocks apart.
 const MOST_REBUILT_RUNS: u64 = 16 * MOST_RUNS;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum MergeKind {
-    /// Decode the rows, sort them into one run and encode them again.
-    Rebuild,
-    /// Copy the row groups as they are, each staying a run.
-    Join,
-    /// Sort the rows of a partition that has outgrown one extent, and cut them into disjoint key ranges.
-    Split,
-}
-
 /// Extents that are rewritten together.
 #[derive(Debug, Clone)]
 pub struct MergePlan {
-    pub kind: MergeKind,
+    pub kind: Work,
     /// Oldest first.
     pub sources: Vec<Arc<ExtentMeta>>,
 }
@@ -64,9 +54,9 @@ impl MergePlan {
             && runs <= MOST_RUNS
             && sources.iter().all(|extent| are_alike(extent, first))
         {
-            MergeKind::Join
+            Work::Join
         } else if runs <= MOST_REBUILT_RUNS && sum(rebuild_memory) <= memory {
-            MergeKind::Rebuild
+            Work::Rebuild
         } else {
             return Err(
                 "these extents are too large to rebuild at once; name fewer, or raise --memory",
@@ -140,7 +130,7 @@ fn plan(
                 let sets =
                     split::take_overlaps(table, &mut group, memory, idle > table.merge.max_range());
                 plans.extend(
-                    sets.into_iter().map(|sources| MergePlan { kind: MergeKind::Split, sources }),
+                    sets.into_iter().map(|sources| MergePlan { kind: Work::Split, sources }),
                 );
             }
             plan_group(table, group, memory, if idle >= quiet { 8 } else { 1 }, &mut plans);
@@ -171,7 +161,7 @@ fn plan_group(
         let runs: Cap = (|extent| extent.runs.len() as u64, MOST_REBUILT_RUNS);
         let original: Cap = (ExtentMeta::original_size, mebibytes(sharding.max_original_size_mb));
         add(
-            MergeKind::Rebuild,
+            Work::Rebuild,
             take_tiers(
                 &mut group,
                 &[count, size, rows, original, runs, (rebuild_memory, memory)],
@@ -187,10 +177,7 @@ fn plan_group(
         let rows: Cap = (|extent| extent.rows, or_unlimited(merge.max_rows).min(split_at));
         let original: Cap = (ExtentMeta::original_size, mebibytes(merge.max_original_size_mb));
         let runs: Cap = (|extent| extent.runs.len() as u64, MOST_RUNS);
-        add(
-            MergeKind::Join,
-            take_tiers(&mut alike, &[count, size, rows, original, runs], quarters),
-        );
+        add(Work::Join, take_tiers(&mut alike, &[count, size, rows, original, runs], quarters));
     }
 }
 

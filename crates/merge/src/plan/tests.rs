@@ -92,7 +92,7 @@ proptest! {
 
         for MergePlan { kind, sources } in plan_merges(&table, &extents, u64::MAX, NOW) {
             let Lineage { created, tags, .. } = Lineage::of(&sources);
-            let cap = if kind == MergeKind::Join && sources[0].partition.is_none() { 2500 } else { 1000 };
+            let cap = if kind == Work::Join && sources[0].partition.is_none() { 2500 } else { 1000 };
             prop_assert!((2..=4).contains(&sources.len()) && Totals::of(&sources).rows <= cap);
             prop_assert!(tags.len() == 1 && created.max - created.min <= Timespan::hours(24));
             prop_assert!(sources.iter().all(|source| source.partition == sources[0].partition));

@@ -57,7 +57,7 @@ pub enum PolicyKind {
 }
 
 impl PolicyKind {
-    const ALL: [Self; 7] = [
+    pub(crate) const ALL: [Self; 7] = [
         Self::Partitioning,
         Self::Merge,
         Self::Sharding,

@@ -8,6 +8,7 @@ use std::ops::{Add, Sub};
 use std::str::FromStr;
 
 use chrono::{DateTime, SecondsFormat, Utc};
+use serde::{Deserialize, Serialize};
 pub use spelling::{DateOrder, TimeStyle, Unread, Zone};
 
 const MICROSECOND: i128 = 1_000;
@@ -28,7 +29,7 @@ pub enum TimeError {
 }
 
 /// Nanoseconds since 1970-01-01 UTC.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Timestamp(pub i128);
 
 /// A signed number of nanoseconds.
@@ -36,7 +37,7 @@ pub struct Timestamp(pub i128);
 pub struct Timespan(pub i128);
 
 /// The instants from `min` to `max`, both included.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TimeRange {
     pub min: Timestamp,
     pub max: Timestamp,

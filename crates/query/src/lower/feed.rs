@@ -17,7 +17,7 @@ impl Lowerer<'_> {
     /// Counts the loads into `tables` after `commit` from 1, and gives each row its load's number, or 0.
     fn load_number(&self, tables: &[Arc<Table>], commit: Commit) -> Result<Expr> {
         let mut numbers = HashMap::new();
-        for (table, snapshot) in tables.iter().zip(self.scope.snapshot().iter().cycle()) {
+        for (table, snapshot) in tables.iter().zip(self.scope.loads().iter().cycle()) {
             numbers.extend(
                 snapshot.loads_after(table, commit)?.iter().map(|load| load.origin.0).zip(1_i64..),
             );
@@ -65,12 +65,7 @@ impl Lowerer<'_> {
         let tables = std::slice::from_ref(table);
         let rows =
             self.scan(table, true, Language::Sql)?.filter(self.is_loaded_after(tables, commit)?)?;
-        match self
-            .scope
-            .snapshot()
-            .map(|snapshot| snapshot.loads_after(table, commit))
-            .transpose()?
-        {
+        match self.scope.loads().map(|snapshot| snapshot.loads_after(table, commit)).transpose()? {
             Some(loads) if loads.len() > 1 => {
                 rows.sorted(vec![self.load_number(tables, commit)?.sort(true, true)])?.finish()
             }

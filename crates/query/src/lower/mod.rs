@@ -118,7 +118,7 @@ impl<'a> Lowerer<'a> {
         query: Query<'a>,
         now: Timestamp,
     ) -> Self {
-        let stored = scope.snapshot().into_iter().flat_map(|snapshot| snapshot.functions());
+        let stored = scope.functions().iter();
         let mut texts = stored.map(|function| &*function.body).chain([query.text]);
         let needs_row_facts =
             texts.any(|text| functions::ROW_FACTS.iter().any(|name| text.contains(name)));

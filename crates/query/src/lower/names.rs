@@ -108,7 +108,7 @@ impl Lowerer<'_> {
     }
 
     fn stored_function(&self, name: &str) -> Option<&StoredFunction> {
-        self.scope.snapshot()?.functions().iter().find(|function| function.name == name)
+        self.scope.functions().iter().find(|function| function.name == name)
     }
 
     /// Lowers the body of `function` with its parameters bound to `args`.

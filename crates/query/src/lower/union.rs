@@ -27,12 +27,7 @@ impl Scope<'_> {
                 UnionLeg::Rows(expr) if union.is_fuzzy && !self.starts_with_a_known_name(expr) => {}
                 UnionLeg::Rows(expr) => legs.push(self.table(expr)?),
                 UnionLeg::Tables(pattern) => {
-                    let tables = self
-                        .lowerer
-                        .scope
-                        .snapshot()
-                        .map(|snapshot| snapshot.tables())
-                        .unwrap_or_default();
+                    let tables = self.lowerer.scope.tables();
                     for table in tables
                         .iter()
                         .filter(|table| table.view.is_none() && pattern.matches(&table.name))

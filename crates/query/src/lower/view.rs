@@ -57,7 +57,7 @@ impl Lowerer<'_> {
         });
         let stored = stored.project(aligned.collect::<Result<_>>()?)?;
         let is_current = || {
-            Result::Ok(match self.scope.snapshot() {
+            Result::Ok(match self.scope.loads() {
                 Some(snapshot) => snapshot
                     .loads_after(&*self.scope.find_table(&view.source)?, view.cursor)?
                     .is_empty(),

@@ -24,6 +24,14 @@ pub(crate) struct Pruned {
     pub(crate) after_range: Totals,
 }
 
+impl Pruned {
+    /// For extents that were chosen elsewhere.
+    pub(crate) fn of(predicate: Predicate, extents: Vec<Arc<ExtentMeta>>) -> Self {
+        let totals = Totals::of(&extents);
+        Self { predicate, extents, after_hash: totals, after_range: totals }
+    }
+}
+
 /// Each extent is judged by the key definition that it was built under, whatever the policy is now.
 pub(crate) fn prune(
     snapshot: Option<&Snapshot>,

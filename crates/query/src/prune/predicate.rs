@@ -4,9 +4,10 @@
 use std::cmp::Ordering::{Equal, Greater, Less};
 use std::collections::BTreeSet;
 
+use serde::{Deserialize, Serialize};
 use windrow_model::{ColumnStats, HashKey, KeyType, Value};
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Predicate {
     /// With no parts, true.
     All(Vec<Predicate>),
@@ -14,11 +15,14 @@ pub(crate) enum Predicate {
     Any(Vec<Predicate>),
     Column(String, Test),
     /// May hold for any row. Gives the reason, for `explain`.
-    Unusable(&'static str),
+    Unusable(#[serde(skip)] Reason),
 }
 
+/// Under a name, as serde would take a `&str` to borrow from its input.
+type Reason = &'static str;
+
 /// A test of a stored value. Only `Null` holds for a null.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Test {
     /// The values ascend.
     OneOf(Vec<Value>),

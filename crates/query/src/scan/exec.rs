@@ -26,7 +26,7 @@ use super::{Morsel, Scan, deal};
 
 #[derive(Clone)]
 pub(crate) struct ScanExec {
-    pub(super) scan: Arc<Scan>,
+    pub(crate) scan: Arc<Scan>,
     pub(super) threads: usize,
     work: Work,
     properties: Arc<PlanProperties>,
@@ -43,7 +43,7 @@ enum Work {
 impl ScanExec {
     pub(crate) fn new(scan: Scan, threads: usize) -> Self {
         let shares = deal(scan.morsels(), threads, |morsel| morsel.rows.len());
-        let properties = properties(scan.schema.clone(), shares.len());
+        let properties = leaf_properties(scan.schema.clone(), shares.len());
         Self { scan: Arc::new(scan), threads, work: Work::Rows(shares), properties }
     }
 
@@ -58,14 +58,14 @@ impl ScanExec {
     pub(super) fn aggregating(&self, aggregation: Aggregation, units: Vec<Vec<Morsel>>) -> Self {
         let shares =
             deal(units, self.threads, |unit| unit.iter().map(|morsel| morsel.rows.len()).sum());
-        let properties = properties(aggregation.schema.clone(), shares.len());
+        let properties = leaf_properties(aggregation.schema.clone(), shares.len());
         Self { work: Work::Groups(Arc::new(aggregation), shares), properties, ..self.clone() }
     }
 }
 
 /// The partitioning is never declared as by hash: DataFusion would take ours for its own, and lose
 /// matches in a join.
-fn properties(schema: SchemaRef, partitions: usize) -> Arc<PlanProperties> {
+pub fn leaf_properties(schema: SchemaRef, partitions: usize) -> Arc<PlanProperties> {
     let (equivalences, partitioning) =
         (EquivalenceProperties::new(schema), Partitioning::UnknownPartitioning(partitions));
     let properties = PlanProperties::new(

@@ -11,6 +11,7 @@ mod groups;
 mod morsel;
 mod push;
 mod selection;
+mod share;
 mod text;
 
 use std::ops::Range;
@@ -26,9 +27,11 @@ use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::physical_expr::PhysicalExpr;
 pub(crate) use exec::ScanExec;
+pub use exec::leaf_properties;
 use itertools::Itertools;
 pub(crate) use morsel::batch;
 pub(crate) use push::PushIntoScan;
+pub(crate) use share::SentScan;
 pub(crate) use text::settle_nulls;
 use windrow_model::ExtentMeta;
 
@@ -49,6 +52,7 @@ pub(crate) struct Scan {
     projection: Vec<usize>,
     schema: SchemaRef,
     keep: Keep,
+    owned: Option<share::Owned>,
 }
 
 /// Which of a morsel's matching rows the rest of the plan can have any use for.
@@ -132,6 +136,7 @@ impl Scan {
             schema: Arc::new(table.schema.project(&projection)?),
             projection,
             keep: limit.map_or(Keep::All, Keep::Any),
+            owned: None,
         })
     }
 

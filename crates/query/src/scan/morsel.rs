@@ -66,6 +66,12 @@ impl Scan {
             });
             reader.narrow(&passed)?;
         }
+        if let Some((key, own_rows)) =
+            self.own_rows_of(&morsel.extent).filter(|_| reader.selection.count > 0)
+        {
+            let own = own_rows(&reader.column(key)?)?;
+            reader.narrow(&own)?;
+        }
         let matching = reader.selection.count;
         match self.keep {
             Keep::Any(count) if count < matching => reader.narrow(&only(0..count, matching))?,

@@ -83,27 +83,21 @@ fn push_top(node: &Plan) -> Option<Result<Plan>> {
 }
 
 /// Replaces the first of an aggregation's two steps, and the second too if it has nothing to combine.
+/// On a worker the first may stand alone.
 fn push_grouping(node: &Plan) -> Option<Result<Plan>> {
     let last = node.downcast_ref::<AggregateExec>()?;
-    let first = last
-        .input()
-        .downcast_ref::<AggregateExec>()
-        .filter(|first| *first.mode() == AggregateMode::Partial)?;
-    let exec = row_scan(first.input())?;
+    let stands_alone = *last.mode() == AggregateMode::Partial;
+    let first = if stands_alone { last } else { last.input().downcast_ref::<AggregateExec>()? };
+    let exec = row_scan(first.input()).filter(|_| *first.mode() == AggregateMode::Partial)?;
     let narrowed = greatest_rows(&exec.scan, first).map(|keep| keeping(exec, keep));
     let exec = narrowed.as_ref().unwrap_or(exec);
-    Some(match separate_groups(exec, first) {
-        Some(units) => Ok(Arc::new(
-            exec.aggregating(Aggregation::new(first, Output::Values, last.schema())?, units),
-        )),
-        None => {
-            let units = exec.shares()?.iter().map(|share| share.to_vec()).collect();
-            over(
-                node,
-                exec.aggregating(Aggregation::new(first, Output::States, first.schema())?, units),
-            )
-        }
-    })
+    let (output, units) = match separate_groups(exec, first) {
+        Some(units) => (if stands_alone { Output::States } else { Output::Values }, units),
+        None => (Output::States, exec.shares()?.iter().map(|share| share.to_vec()).collect()),
+    };
+    let replaced = if output == Output::Values { last } else { first };
+    let scan = exec.aggregating(Aggregation::new(first, output, replaced.schema())?, units);
+    Some(if std::ptr::eq(replaced, last) { Ok(Arc::new(scan)) } else { over(node, scan) })
 }
 
 /// What a lone `arg_max` by one column needs.

@@ -39,7 +39,7 @@ impl Run<'_> {
             results = database.write(|resources| {
                 let staging = catalog.stage(&table.name)?;
                 let thinned = Destination::write(&staging, |destination| {
-                    windrow_extent::thin(catalog.root(), &table, &marked, destination, resources)
+                    windrow_extent::thin(&table, &marked, destination, resources)
                 })?;
                 catalog.delete(staging, &table, &thinned, purges, [started, database.now()])?;
                 Ok(thinned.iter().map(|thinned| Some(thinned.outputs.first()?.id.0)).collect())
@@ -49,7 +49,8 @@ impl Run<'_> {
         drop(run);
         if purges && !is_dry_run {
             history::erase(database)?;
-            catalog.scrub()?;
+            let touched = database.with_views(Some(&table.name))?;
+            catalog.scrub(&Vec::from_iter(touched.iter().map(|table| table.id)))?;
         }
         Listing::of(&marked.iter().zip(results).collect::<Vec<_>>())
             .guid("OriginalExtentId", |((extent, _), _)| Some(extent.id.0))

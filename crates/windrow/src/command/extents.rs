@@ -122,7 +122,7 @@ impl Run<'_> {
         let sources: Vec<_> = found.into_iter().map(|(_, extent)| extent).collect();
         let plan = MergePlan::of(sources.clone(), rebuilds, database.options().work_memory())
             .map_err(|why| self.wrong(name, why))?;
-        let (started, snapshot) = (database.now(), &self.snapshot);
+        let started = database.now();
         let result = if is_dry_run {
             String::new()
         } else {
@@ -130,7 +130,6 @@ impl Run<'_> {
             database.write(|resources| {
                 let staging = database.catalog.stage(&table.name)?;
                 let done = windrow_merge::execute(
-                    snapshot,
                     table,
                     &[plan],
                     &staging,

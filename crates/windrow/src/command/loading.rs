@@ -68,12 +68,6 @@ impl Run<'_> {
         let (given, started) = (self.given(properties, INGEST_PROPERTIES)?, self.database.now());
         let paths: Vec<_> =
             paths.iter().map(|path| path.strip_prefix("file://").unwrap_or(path)).collect();
-        // The text of a URL may hold a key, so it is not repeated.
-        crate::Error::unless(
-            paths.iter().all(|path| !path.contains("://")),
-            "each source of .ingest into",
-            "a file, a folder or a glob, and not a URL",
-        )?;
         let extents =
             self.ingest(table, &self.access.find(self.database, &paths)?, &given, None)?;
         let duration = self.database.now() - started;

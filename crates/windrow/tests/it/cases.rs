@@ -9,7 +9,7 @@ use windrow::{Language, Query, function_names, is_command, operator_names};
 
 use crate::support::{Scratch, hash_key, keys, lines, range_key};
 
-fn table() -> RecordBatch {
+pub fn table() -> RecordBatch {
     let columns = [
         ("id", DataType::Int64),
         ("key", DataType::Utf8),
@@ -27,9 +27,10 @@ fn table() -> RecordBatch {
     reader.next().unwrap().unwrap()
 }
 
-const KQL: &str = include_str!("../../../../testdata/queries/kql.txt");
-const OPERATORS: &str = include_str!("../../../../testdata/queries/operators.txt");
+pub const KQL: &str = include_str!("../../../../testdata/queries/kql.txt");
+pub const OPERATORS: &str = include_str!("../../../../testdata/queries/operators.txt");
 const FUNCTIONS: &str = include_str!("../../../../testdata/queries/functions.txt");
+pub const SQL: &str = include_str!("../../../../testdata/queries/sql.txt");
 const COMMANDS: &str = include_str!("../../../../testdata/queries/commands.txt");
 
 /// The column names and the rows, or the error.
@@ -66,7 +67,7 @@ fn fault(scratch: &Scratch, query: Query, expected: &[&str]) -> Option<String> {
     })
 }
 
-fn check(scratch: &Scratch, language: Language, cases: &str) {
+pub fn check(scratch: &Scratch, language: Language, cases: &str) {
     let mut faults = Vec::new();
     for case in cases.split("\n\n") {
         match Vec::from_iter(case.lines().filter(|line| !line.starts_with("//")))[..] {
@@ -141,7 +142,7 @@ fn sql_cases_hold_in_every_layout() {
         &table(),
         &keys(&[hash_key("key", 2), range_key("t", "30d")]),
         |scratch| {
-            check(scratch, Language::Sql, include_str!("../../../../testdata/queries/sql.txt"));
+            check(scratch, Language::Sql, SQL);
         },
     );
 }

@@ -101,7 +101,7 @@ fn text_pages_that_are_copied_read_as_those_that_are_encoded() {
         writer.close().unwrap();
         scratch.ingest(&path, &IngestOptions::default()).unwrap();
 
-        let file = ExtentFile::open(&scratch.root(), &scratch.extents()[0]).unwrap();
+        let file = ExtentFile::open(scratch.database.storage(), &scratch.extents()[0]).unwrap();
         assert_eq!(
             file.source.metadata().row_group(0).column(1).compression() == Compression::SNAPPY,
             is_copied
@@ -115,7 +115,7 @@ fn text_pages_that_are_copied_read_as_those_that_are_encoded() {
         scratch.ingest(&path, &IngestOptions { again: true, ..Default::default() }).unwrap();
         scratch.set_policy(PolicyKind::Merge, &json!({"AllowRebuild": false}));
         scratch.database.merge(None).unwrap();
-        let joined = ExtentFile::open(&scratch.root(), &scratch.extents()[0]).unwrap();
+        let joined = ExtentFile::open(scratch.database.storage(), &scratch.extents()[0]).unwrap();
         let pages = |file: &ExtentFile, run| {
             file.source.metadata().row_group(run).column(1).page_encoding_stats().cloned()
         };

@@ -163,7 +163,7 @@ fn a_row_keeps_its_origin_through_every_rewrite() {
     let origins = || {
         let mut pairs = BTreeSet::new();
         for extent in scratch.extents() {
-            let file = ExtentFile::open(&scratch.root(), &extent).unwrap();
+            let file = ExtentFile::open(scratch.database.storage(), &extent).unwrap();
             for (run, rows) in file.source.row_groups().enumerate() {
                 let read = |name| {
                     let (column, all) = (Column::new(name, ColumnType::Long), 0..rows);

@@ -26,10 +26,8 @@ fn three_loads() -> Scratch {
 fn write_merge(catalog: &Catalog, snapshot: &Snapshot) -> (Staging, Vec<Rewritten>) {
     let (table, now) = (snapshot.table("T").unwrap(), time("2024-01-09"));
     let plans = windrow_merge::plan_merges(table, &snapshot.extents(table).unwrap(), 1 << 30, now);
-    let (staging, resources) =
-        (catalog.stage("T").unwrap(), Resources { memory: 1 << 30, progress: &Silent });
-    let rewritten =
-        windrow_merge::execute(snapshot, table, &plans, &staging, resources, &|| now).unwrap();
+    let (staging, resources) = (catalog.stage("T").unwrap(), Resources::new(1 << 30, &Silent));
+    let rewritten = windrow_merge::execute(table, &plans, &staging, resources, &|| now).unwrap();
     assert_eq!(rewritten.len(), 1);
     (staging, rewritten)
 }
@@ -39,7 +37,7 @@ fn sql(scratch: &Scratch) -> Connection {
 }
 
 /// Copies with another process, as closing the catalog's files in this one would drop SQLite's locks.
-fn copy_folder(from: &Path, to: &Path) {
+pub fn copy_folder(from: &Path, to: &Path) {
     assert!(
         std::process::Command::new("cp").arg("-R").args([from, to]).status().unwrap().success()
     );

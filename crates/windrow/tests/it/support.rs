@@ -128,11 +128,15 @@ impl Scratch {
     }
 
     pub fn with_memory(memory: Option<u64>) -> Self {
+        Self::with(Options { memory, ..Options::default() })
+    }
+
+    pub fn with(options: Options) -> Self {
         let (folder, now) =
             (TempDir::new().unwrap(), Arc::new(AtomicI64::new(time("2024-01-09").micros())));
         let clock = now.clone();
         let clock = Arc::new(move || Timestamp::from_micros(clock.load(Ordering::Relaxed)));
-        let options = Options { memory, threads: 2.try_into().ok(), clock, ..Options::default() };
+        let options = Options { threads: 2.try_into().ok(), clock, ..options };
         let database = Database::create(&folder.path().join("db"), options.clone()).unwrap();
         Self { database, options, folder, now, files: AtomicU32::new(0) }
     }
@@ -142,7 +146,7 @@ impl Scratch {
     }
 
     pub fn catalog(&self) -> Catalog {
-        Catalog::open(&self.root()).unwrap()
+        Catalog::open(&self.root(), Default::default()).unwrap()
     }
 
     pub fn set_clock(&self, now: &str) {

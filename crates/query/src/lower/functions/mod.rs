@@ -195,8 +195,7 @@ pub(super) fn call(scope: &Scope, name: &Name, args: &[kql::Expr], span: Span) -
                 format!("{text}() is an aggregate; use it directly in `summarize`"),
             ));
         }
-        let stored =
-            scope.lowerer.scope.snapshot().into_iter().flat_map(|snapshot| snapshot.functions());
+        let stored = scope.lowerer.scope.functions().iter();
         let mut known: Vec<&str> = stored
             .map(|function| &*function.name)
             .chain(scope.names.iter().map(|(name, _)| name))

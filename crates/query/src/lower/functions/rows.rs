@@ -79,7 +79,7 @@ fn has_facts(call: &Call) -> Result<bool> {
 }
 
 fn newest(call: &Call) -> Commit {
-    call.scope.lowerer.scope.snapshot().map_or(Commit(i64::MAX), |snapshot| snapshot.commit())
+    call.scope.lowerer.scope.commit()
 }
 
 fn is_after_cursor(call: &Call) -> Result<Expr> {
@@ -92,13 +92,12 @@ fn is_after_cursor(call: &Call) -> Result<Expr> {
     let (cursor, lowerer) = (call.arg(0)?, call.scope.lowerer);
     let commit = Commit::of_cursor(&cursor.constant_text()?, newest(call))
         .map_err(|why| wrong(cursor.span, why))?;
-    lowerer
-        .is_loaded_after(lowerer.scope.snapshot().map_or(&[], |snapshot| snapshot.tables()), commit)
+    lowerer.is_loaded_after(lowerer.scope.tables(), commit)
 }
 
 fn ingestion_time(call: &Call) -> Result<Scalar> {
     let (kind, mut times) = (ColumnType::Datetime(TimeUnit::Micros), HashMap::new());
-    let (true, Some(snapshot)) = (has_facts(call)?, call.scope.lowerer.scope.snapshot()) else {
+    let (true, Some(snapshot)) = (has_facts(call)?, call.scope.lowerer.scope.loads()) else {
         return Scalar::null(kind, call.span);
     };
     for table in snapshot.tables() {
