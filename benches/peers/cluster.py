@@ -13,7 +13,8 @@ from queries import Windrow
 
 WORKERS = 3
 SHAPE = Shape("DeviceId", by_day=True)
-QUERY = f"{TABLE} | summarize arg_max(Timestamp, Temperature) by DeviceId | where Temperature > 30 | count"
+LATEST = f"{TABLE} | summarize arg_max(Timestamp, Temperature) by DeviceId"
+QUERY = f"{LATEST} | where Temperature > 30 | count"
 REPEATS = 10
 
 
@@ -58,7 +59,9 @@ def cluster(bench: Bench) -> None:
             moved = [analysis["bytes_shuffled"], model[mode], analysis["bytes_gathered"]]
             times = timed(library, pids, bench.runs)
             rows.append([mode, *(f"{figure:,.0f}" for figure in [*moved, *times])])
-        rows.append(["No workers", "", "", "", *(f"{ms:.0f}" for ms in timed(alone, [], bench.runs))])
+        rows.append(
+            ["No workers", "", "", "", *(f"{ms:.0f}" for ms in timed(alone, [], bench.runs))]
+        )
         for process in (alone.process, library.process):
             process.communicate()
     header = ["Mode", "Bytes shuffled", "`tune`'s model", "Bytes gathered", "CPU, ms", "Time, ms"]

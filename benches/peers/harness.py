@@ -100,7 +100,9 @@ class Bench:
         return rows
 
     @contextmanager
-    def listening(self, database: Path, command: str) -> Iterator[tuple[str, subprocess.Popen[str]]]:
+    def listening(
+        self, database: Path, command: str
+    ) -> Iterator[tuple[str, subprocess.Popen[str]]]:
         """Runs `serve` or `worker` on a free port, and gives its URL."""
         words = self.windrow(database, command, "--listen", "127.0.0.1:0")
         with (
