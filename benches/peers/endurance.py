@@ -3,11 +3,13 @@
 import json
 import random
 import signal
+import sqlite3
 import subprocess
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from itertools import count
 from pathlib import Path
 from statistics import quantiles
@@ -20,6 +22,7 @@ KILLS = 1000
 TORTURE_ROWS = 20_000
 SOAK_SECONDS, SOAK_WARM_SECONDS = 600, 120
 SOAK_ROWS_A_SECOND, SOAK_LOAD_ROWS = 500_000, 100_000
+HISTORY = "added, removed, hash_partition, first_commit, last_commit"
 Command = Sequence[str | Path]
 
 
@@ -108,10 +111,41 @@ def p99(seconds: Sequence[float]) -> float:
     return quantiles(seconds, n=100)[98] * 1e3
 
 
+def log_extents(database: Path) -> None:
+    """Has the catalog remember the extents that cleanup removes."""
+    with closing(sqlite3.connect(database / "catalog.sqlite")) as catalog:
+        catalog.executescript(
+            f"""CREATE TABLE gone AS SELECT {HISTORY} FROM extents WHERE 0;
+            CREATE TRIGGER remember BEFORE DELETE ON extents BEGIN
+                INSERT INTO gone SELECT {HISTORY} FROM extents WHERE id = old.id;
+            END"""
+        )
+
+
+def most_rewrites(database: Path) -> int:
+    """An extent counts as made of all that its commit took from its own partition and loads."""
+    with closing(sqlite3.connect(database / "catalog.sqlite")) as catalog:
+        sql = f"SELECT * FROM gone UNION ALL SELECT {HISTORY} FROM extents ORDER BY added"
+        extents = catalog.execute(sql).fetchall()
+    replaced: dict[int, list[tuple[int | None, int, int, int]]] = {}
+    most = 0
+    for added, removed, partition, first, last in extents:
+        sources = (
+            rewrites
+            for own, own_first, own_last, rewrites in replaced.get(added, [])
+            if own in (None, partition) and first <= own_first and own_last <= last
+        )
+        rewrites = max(sources, default=-1) + 1
+        replaced.setdefault(removed, []).append((partition, first, last, rewrites))
+        most = max(most, rewrites)
+    return most
+
+
 def soak(bench: Bench) -> None:
     files, database = datasets.generated(bench, SOAK_LOAD_ROWS), bench.fresh("soak")
     ingest = bench.windrow(database, "ingest", TABLE, files, "--again")
     run([*ingest, "--key", "TenantId"])
+    log_extents(database)
     tenants = bench.rows_of(database, "query", f"{TABLE} | distinct TenantId | take 100")
     texts = [
         f"{TABLE} | where TenantId == '{t['TenantId']}' | top 100 by Timestamp" for t in tenants
@@ -169,7 +203,7 @@ def soak(bench: Bench) -> None:
         "Most memory of the service, the same, MiB": " and ".join(
             f"{max(memory for _, _, memory in half) >> 20}" for half in halves
         ),
-        "Mean rewrites of a row": f"{written / loaded:.2f}",
+        "Rewrites of a row, mean and most": f"{written / loaded:.2f}, {most_rewrites(database)}",
         "A tenant's last 100 rows, p99 under load, ms": f"{p99([t for _, t in busy]):.1f}",
         "The same once idle": f"{p99(idle):.1f}",
     }

@@ -101,10 +101,10 @@ class Bench:
 
     @contextmanager
     def listening(
-        self, database: Path, command: str
+        self, database: Path, command: str, *options: str
     ) -> Iterator[tuple[str, subprocess.Popen[str]]]:
         """Runs `serve` or `worker` on a free port, and gives its URL."""
-        words = self.windrow(database, command, "--listen", "127.0.0.1:0")
+        words = self.windrow(database, command, "--listen", "127.0.0.1:0", *options)
         with (
             (self.work / "out" / f"{command}.log").open("w") as log,
             subprocess.Popen(words, stdout=subprocess.PIPE, stderr=log, text=True) as process,

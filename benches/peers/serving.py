@@ -48,8 +48,10 @@ class Client:
 
 
 @contextmanager
-def serving(bench: Bench, database: Path) -> Iterator[tuple[list[Client], subprocess.Popen[str]]]:
-    with bench.listening(database, "serve") as (url, process):
+def serving(
+    bench: Bench, database: Path, *options: str
+) -> Iterator[tuple[list[Client], subprocess.Popen[str]]]:
+    with bench.listening(database, "serve", *options) as (url, process):
         token = environ.get("WINDROW_TOKEN") or (database / "token").read_text().strip()
         yield [Client(int(url.rpartition(":")[2]), token) for _ in range(CLIENTS)], process
 
@@ -71,7 +73,9 @@ def reading(races: Races) -> None:
     ranked = f"{TABLE} | summarize n = count() by TenantId | sort by n, TenantId"
     tenants = [row["TenantId"] for row in bench.rows_of(partitioned, "query", ranked)]
     tenants, library, rows = tenants[:: len(tenants) // TENANTS], Windrow(bench, partitioned), []
-    with serving(bench, partitioned) as (clients, _), serving(bench, arrival) as (others, _):
+    # In arrival order a query takes so long that the default queue would turn some away.
+    patient = serving(bench, arrival, "--max-concurrency", str(CLIENTS))
+    with serving(bench, partitioned) as (clients, _), patient as (others, _):
         for case in CASES[:2]:
             texts = [Windrow.text(case, tenant) for tenant in tenants]
             ours, theirs = (
