@@ -9,6 +9,7 @@ use datafusion::catalog::{
     MemorySchemaProvider, SchemaProvider,
 };
 use datafusion::common::datatype::DataTypeExt;
+use datafusion::common::plan_err;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::datasource::{TableProvider, ViewTable};
 use datafusion::execution::{SessionState, SessionStateBuilder};
@@ -18,12 +19,18 @@ use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 use datafusion::optimizer::OptimizerContext;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{self, VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 use windrow_model::{Table, Timestamp};
 
-use crate::functions::extreme;
+use crate::functions::{bounded, extreme, size_checked};
 use crate::lower::{Lowerer, ViewPart};
 use crate::provider::QueryScope;
 use crate::{Language, QueryError, Result};
+
+const MOST_OPERATORS: usize = 4000;
+const MOST_SELECTS: usize = 500;
 
 pub(crate) fn with_dialect(builder: SessionStateBuilder) -> SessionStateBuilder {
     with_extremes(
@@ -37,6 +44,7 @@ pub(crate) fn with_extremes(mut builder: SessionStateBuilder) -> SessionStateBui
         .aggregate_functions()
         .get_or_insert_default()
         .extend([false, true].map(|is_max| extreme(is_max).into()));
+    builder.scalar_functions().get_or_insert_default().push(size_checked());
     builder
 }
 
@@ -64,6 +72,7 @@ pub(crate) async fn plan(
     scope: &Arc<QueryScope>,
     now: Timestamp,
 ) -> Result<LogicalPlan> {
+    check_length(text)?;
     let options = shared.config_options();
     let mut statement = shared.sql_to_statement(text, &options.sql_parser.dialect)?;
     match &mut statement {
@@ -95,16 +104,58 @@ pub(crate) async fn plan(
     read_only.with_allow_statements(false).verify_plan(&plan).map_err(|_| QueryError::ReadOnly)?;
 
     let analyzed = state.analyzer().execute_and_check(plan, options, |_, _| {})?;
+    let analyzed = rewrite(analyzed, bounded)?;
     let start = chrono::DateTime::from_timestamp_micros(now.micros()).unwrap_or_default();
     let context = OptimizerContext::new_with_config_options(options.clone())
         .with_query_execution_start_time(start);
     // Before and after, since the optimizer both evaluates lists and makes new ones from `OR`s.
-    let optimized = state.optimizer().optimize(with_both_zeros(analyzed)?, &context, |_, _| {})?;
+    let optimized =
+        state.optimizer().optimize(rewrite(analyzed, with_both_zeros)?, &context, |_, _| {})?;
     // Workers could have it only as a join, which lets it give several rows without an error.
     if has_scalar_subquery(&optimized)? {
         scope.stay_here();
     }
-    with_both_zeros(optimized)
+    rewrite(optimized, with_both_zeros)
+}
+
+/// The parser limits nesting, but a chain of operators or unions makes as deep a tree without any.
+fn check_length(text: &str) -> datafusion::error::Result<()> {
+    if text.len() < 6 * MOST_SELECTS {
+        return Ok(());
+    }
+    let (mut operators, mut selects) = (0, 0);
+    let mut follows_comma = false;
+    // The parser reports text that has no tokens.
+    for token in Tokenizer::new(&GenericDialect, text).tokenize().unwrap_or_default() {
+        match &token {
+            Token::Whitespace(_) => continue,
+            Token::Word(word) => match word.keyword {
+                Keyword::UNION | Keyword::EXCEPT | Keyword::INTERSECT | Keyword::JOIN => {
+                    selects += 1
+                }
+                Keyword::AND
+                | Keyword::OR
+                | Keyword::IS
+                | Keyword::IN
+                | Keyword::LIKE
+                | Keyword::ILIKE
+                | Keyword::AT => operators += 1,
+                _ => {}
+            },
+            Token::Number(..) | Token::SingleQuotedString(_) | Token::Period => {}
+            Token::Comma | Token::LParen | Token::RParen => {}
+            // The sign of an item in a list deepens nothing.
+            Token::Minus if follows_comma => {}
+            _ => operators += 1,
+        }
+        follows_comma = matches!(token, Token::Comma | Token::LParen);
+    }
+    if operators > MOST_OPERATORS || selects > MOST_SELECTS {
+        return plan_err!(
+            "a SQL query may have {MOST_OPERATORS} operators, and {MOST_SELECTS} unions and joins; put long lists in IN or VALUES"
+        );
+    }
+    Ok(())
 }
 
 fn has_scalar_subquery(plan: &LogicalPlan) -> datafusion::error::Result<bool> {
@@ -145,22 +196,23 @@ impl VisitorMut for NameSubqueries {
 }
 
 /// `IN` compares reals by their bits, so a list that has one zero needs the other too.
-fn with_both_zeros(plan: LogicalPlan) -> Result<LogicalPlan> {
-    let complete = |expr: Expr| {
-        let Expr::InList(mut within) = expr else { return Ok(Transformed::no(expr)) };
-        let zeros = [lit(0.0), lit(-0.0)];
-        let missing: Vec<Expr> =
-            zeros.into_iter().filter(|zero| !within.list.contains(zero)).collect();
-        let has_one = missing.len() == 1;
-        within.list.extend(missing.into_iter().filter(|_| has_one));
-        Ok(Transformed::new_transformed(Expr::InList(within), has_one))
-    };
-    let complete_all = |node: LogicalPlan| {
+fn with_both_zeros(expr: Expr) -> Transformed<Expr> {
+    let Expr::InList(mut within) = expr else { return Transformed::no(expr) };
+    let zeros = [lit(0.0), lit(-0.0)];
+    let missing: Vec<Expr> = zeros.into_iter().filter(|zero| !within.list.contains(zero)).collect();
+    let has_one = missing.len() == 1;
+    within.list.extend(missing.into_iter().filter(|_| has_one));
+    Transformed::new_transformed(Expr::InList(within), has_one)
+}
+
+/// Changes every expression, and keeps the names of the columns.
+fn rewrite(plan: LogicalPlan, change: fn(Expr) -> Transformed<Expr>) -> Result<LogicalPlan> {
+    let change_all = |node: LogicalPlan| {
         let names = NamePreserver::new(&node);
         node.map_expressions(|expr| {
             let name = names.save(&expr);
-            Ok(expr.transform_up(complete)?.update_data(|expr| name.restore(expr)))
+            Ok(expr.transform_up(|part| Ok(change(part)))?.update_data(|expr| name.restore(expr)))
         })
     };
-    Ok(plan.transform_up_with_subqueries(complete_all)?.data)
+    Ok(plan.transform_up_with_subqueries(change_all)?.data)
 }

@@ -1,6 +1,7 @@
 //! DataFusion functions for what KQL computes differently from SQL, and for what DataFusion gets wrong.
 
 mod arg_extreme;
+mod bounded;
 mod collect;
 mod exact;
 mod extreme;
@@ -11,6 +12,7 @@ mod rows;
 mod value;
 
 pub(crate) use arg_extreme::{ARG_MAX, arg_extreme, field_name};
+pub(crate) use bounded::{bounded, size_checked};
 pub(crate) use collect::Collect;
 pub(crate) use exact::{ExactOp, exact};
 pub(crate) use extreme::extreme;

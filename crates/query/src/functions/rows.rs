@@ -16,6 +16,7 @@ use regex::Regex;
 use windrow_model::json::nanos_in;
 use windrow_model::{ColumnType, Timespan, Timestamp};
 
+use super::bounded::{Growth, check_size};
 use super::{Kernel, Value};
 use crate::provider::query_type;
 
@@ -166,11 +167,25 @@ impl RowFunction {
             (self.identity, output.clone()),
             query_type(&output),
             move |args, rows| {
+                if let Some(growth @ Growth::Inserted(_)) = Growth::of(self.name) {
+                    growth.check(self.name, args, rows)?;
+                }
                 let inputs = args.iter().map(Input::new).collect::<Result<Vec<_>>>()?;
                 let row = |index| {
                     (self.compute)(Row { inputs: &inputs, regex: self.regex.as_ref(), index })
                 };
-                collect((0..rows).map(row), &output)
+                let mut bytes = 0;
+                let mut size = Ok(());
+                let within_limit = (0..rows).map(|index| {
+                    let value = size.is_ok().then(|| row(index))??;
+                    if let Value::Text(text) | Value::Json(text) = &value {
+                        bytes += text.len();
+                        size = check_size(self.name, bytes as f64);
+                    }
+                    Some(value)
+                });
+                let values = collect(within_limit, &output);
+                size.and(values)
             },
         )
     }

@@ -212,3 +212,31 @@ fn explain_gives_each_stage_and_names_what_it_could_not_use() {
         assert!(unused.filter == filter && unused.reason.contains(reason), "{text}: {explanation}");
     }
 }
+
+#[test]
+fn queries_that_would_exhaust_memory_or_the_stack_are_refused() {
+    let scratch = Scratch::new();
+    let refusal = |query: Query| {
+        let rows = scratch.database.query(query);
+        match rows.map(|mut rows| rows.find_map(Result::err)) {
+            Ok(error) => error.expect("an error").to_string(),
+            Err(error) => error.to_string(),
+        }
+    };
+    for call in [
+        "repeat('abcdefgh', 10000000 + value)",
+        "lpad('a', 2000000000 - value, 'x')",
+        "range(value, 100000000)",
+        "array_repeat(value, 100000000)",
+    ] {
+        let message = refusal(Query::sql(&format!("SELECT {call} FROM range(1000)")));
+        assert!(message.contains("over 1 GiB"), "{call}: {message}");
+    }
+    let nested = " | extend s = replace_string(s, 'a', s)".repeat(3);
+    let message = refusal(Query::kql(&format!("print s = strrep('a', 1024){nested}")));
+    assert!(message.contains("`replace_string` could make over 1 GiB"), "{message}");
+    for link in ["+1", " UNION ALL SELECT 1"] {
+        let message = refusal(Query::sql(&format!("SELECT 1{}", link.repeat(20_000))));
+        assert!(message.contains("a SQL query may have"), "{link}: {message}");
+    }
+}

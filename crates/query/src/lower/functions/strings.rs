@@ -30,7 +30,9 @@ pub(super) const FUNCTIONS: &[Function] = &[
         call.result(cast(length, ColumnType::Long.arrow()), ColumnType::Long)?.folded()
     }),
     by_row("string_size", "s>l", |row| Some(row.text(0)?.len().into())),
-    special("strcat", 1..=MANY, |call| of_strings(call, concat)),
+    special("strcat", 1..=MANY, |call| {
+        of_strings(call, |texts| crate::functions::bounded(concat(texts)).data)
+    }),
     by_row("strcat_delim", "sx*>s", |row| Some(texts(row, 1).join(row.text(0)?).into())),
     by_row("strcat_array", "ds>s", |row| {
         Some(
