@@ -200,7 +200,7 @@ fn verify_finds_a_catalog_that_is_wrong_about_a_file() {
     for (tampering, expected) in [
         ("UPDATE extents SET hash_partition = 1 - hash_partition", "is in another partition"),
         ("UPDATE extents SET row_count = row_count + 1", "were loaded"),
-        ("UPDATE extents SET path = 'gone.parquet'", "cannot open extent"),
+        ("UPDATE extents SET path = 'gone.parquet'", "gone.parquet: No such file"),
     ] {
         let scratch = three_loads();
         scratch.partition_by(&keys(&[hash_key("n", 2)]));
@@ -261,6 +261,19 @@ fn a_database_of_format_2_opens_whole() {
         (rows("T | count"), database.verify().unwrap().problems),
         (vec!["21".into()], vec![])
     );
+}
+
+/// It is published, and its log still names a file that partitioning has replaced.
+#[test]
+fn a_database_of_format_3_opens_whole() {
+    let scratch = Scratch::new();
+    let root = scratch.folder.path().join("old");
+    copy_folder(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../../testdata/formats/3"), &root);
+    let database = Database::open(&root, Options::default()).unwrap();
+    database.maintain(None).unwrap();
+    assert_eq!(rows_of(&database, Query::kql("T | summarize count(), sum(u)")), ["3|6"]);
+    assert_eq!(rows_of(&database, Query::kql("T | where k == 'b' | project u")), ["2"]);
+    assert!(database.verify().unwrap().problems.is_empty());
 }
 
 #[test]
